@@ -1,0 +1,29 @@
+"""spanflow keeps an extractive question-answering model trained.
+
+The public names load on first use, so that importing the package costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from spanflow.flows.local import train
+    from spanflow.qa_model.errors import SpanflowError
+    from spanflow.qa_model.reader import Answer, Reader
+    from spanflow.tasks.models import load
+
+__all__ = ["Answer", "Reader", "SpanflowError", "load", "train"]
+
+_MODULES = {
+    "Answer": "qa_model.reader",
+    "Reader": "qa_model.reader",
+    "SpanflowError": "qa_model.errors",
+    "load": "tasks.models",
+    "train": "flows.local",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'spanflow' has no attribute {name!r}")
+    return getattr(import_module(f"spanflow.{_MODULES[name]}"), name)

@@ -1,0 +1,1 @@
+"""What ships in the wheel: the sample, and the catalogue of built-in sources."""

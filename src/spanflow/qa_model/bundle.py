@@ -1,0 +1,61 @@
+"""A model on disk: a folder of safetensors, JSON and tokenizer files, with no pickle, that needs nothing else to load.
+
+Every later release must load what this one writes. docs/models.md describes the format.
+"""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from safetensors.numpy import load_file, save_file
+
+from spanflow.qa_model.decoding import Decoder
+from spanflow.qa_model.errors import SpanflowError
+from spanflow.qa_model.files import read_json, write_json
+
+FORMAT = 1
+CARD = "spanflow.json"
+SEEN = "seen.safetensors"
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How a model's input is cut, and how its output becomes an answer. Sizes are in tokens."""
+
+    window: int = 370
+    overlap: int = 128
+    question: int = 64
+    answer: int = 30
+    decoder: Decoder = "joint"
+    abstain_below: float | None = None  # no answer unless the best span's logit beats the no-answer logit by this
+    calibration: tuple[float, float] = (1.0, 0.0)  # slope and intercept on the log odds of the span
+
+
+@dataclass(frozen=True)
+class Card:
+    architecture: str
+    reading: Reading
+    origin: dict[str, Any]  # the settings and data that made the model, for people to read
+
+    def save(self, folder: Path, seen: np.ndarray) -> None:
+        save_file({"fingerprints": seen}, folder / SEEN)
+        write_json(folder / CARD, {"format": FORMAT, **asdict(self)})
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        if not (folder / CARD).is_file():
+            raise SpanflowError(f"{folder} is not a spanflow model: it has no {CARD}. Is it hf:{folder}?")
+        try:
+            card = read_json(folder / CARD)
+        except ValueError as error:
+            raise SpanflowError(f"{folder / CARD} is damaged: {error}") from None
+        if card["format"] > FORMAT:
+            raise SpanflowError(f"{folder} has format {card['format']}, from a newer spanflow. Upgrade to load it.")
+        reading = Reading(**{**card["reading"], "calibration": tuple(card["reading"]["calibration"])})
+        return cls(card["architecture"], reading, card["origin"])
+
+
+def seen_by(folder: Path) -> np.ndarray:
+    """Fingerprints of the passages that the model was trained or validated on."""
+    return load_file(folder / SEEN)["fingerprints"]

@@ -1,0 +1,1 @@
+"""From labelled files to training windows: formats, checks, splits, tokens and length caps."""

@@ -1,0 +1,106 @@
+"""Checking every answer against its passage. Each question ends up kept, or rejected with its place and the reason."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from spanflow.qa_model.data.formats import Row, read_rows
+from spanflow.qa_model.data.locate import locate
+from spanflow.qa_model.data.questions import Question, QuestionSet
+from spanflow.qa_model.errors import SpanflowError
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class Origin(NamedTuple):
+    file: str
+    place: str
+    document: str | None
+
+
+class Note(NamedTuple):
+    file: str
+    place: str
+    id: str | None
+    reason: str
+
+
+@dataclass
+class Checked:
+    kept: QuestionSet = field(default_factory=lambda: QuestionSet([]))
+    origins: list[Origin] = field(default_factory=list)  # one for each kept question
+    repaired: list[Note] = field(default_factory=list)
+    rejected: list[Note] = field(default_factory=list)
+
+    def counts(self) -> dict[str, int]:
+        return {
+            "passages": len(set(self.kept.contexts)),
+            "questions": len(self.kept),
+            "unanswerable": self.kept.answers.count([]),
+            "repaired": len(self.repaired),
+            "rejected": len(self.rejected),
+        }
+
+    def require(self, most_rejected: float) -> None:
+        """Stop, saying why, if more than this share of the questions was rejected."""
+        total = len(self.kept) + len(self.rejected)
+        if len(self.rejected) > most_rejected * total or not self.kept:
+            reason, count = Counter(note.reason for note in self.rejected).most_common(1)[0]
+            first = next(note for note in self.rejected if note.reason == reason)
+            raise SpanflowError(
+                f"{len(self.rejected):,} of {total:,} questions were rejected, {count:,} of them because {reason} "
+                f"(first in {first.file}, {first.place}). `spanflow check` lists them; "
+                f"a run accepts up to ingest.max_rejected."
+            )
+
+
+def flaw(row: Row) -> str | None:
+    """Why a row cannot be asked, whatever its answers."""
+    if row.problem:
+        return row.problem
+    for name, text in (("question", row.question), ("passage", row.context)):
+        if not isinstance(text, str) or not text or text.isspace():
+            return f"the {name} is empty or is not text"
+    for text in (row.question, row.context, row.id or "", row.document or "", *(a.text for a in row.answers or ())):
+        if not text.isascii() and _SURROGATE.search(text):
+            return "it holds half of a Unicode surrogate pair"
+    return None
+
+
+def _verdict(row: Row, to_score: bool) -> tuple[Question | None, str | None]:
+    """The question if it can be kept, and what was repaired or why it was not."""
+    if reason := flaw(row) or ("it is not labelled" if row.answers is None else None):
+        return None, reason
+    labels = [label for label in row.answers or () if label.text.strip()]
+    places = [locate(*label, row.context) for label in labels]
+    found = [place for place in places if place]
+    answers = [row.context[place.start : place.end] for place in found]
+    if to_score:
+        answers += [label.text for label, place in zip(labels, places) if not place]
+    if row.answers and not answers:
+        return None, "the answer is not in the passage" if labels else "the answer is blank"
+    repair = next((place.repair for place in found if place.repair), None)
+    if len(answers) < len(row.answers or ()):
+        repair = "one of its answers is not in the passage, and was dropped"
+    return Question(row.id or row.place, row.context, row.question, answers, found[0].start if found else None), repair
+
+
+def check(files: Sequence[tuple[str, Path]], columns: Mapping[str, str] | None = None, to_score: bool = False) -> Checked:
+    """Read files, each given with its name. In a set `to_score`, an answer counts even if the passage lacks it."""
+    checked = Checked()
+    for name, path in files:
+        row = None
+        for row in read_rows(path, name, columns):
+            question, reason = _verdict(row, to_score)
+            if question:
+                checked.kept.questions.append(question)
+                checked.origins.append(Origin(name, row.place, row.document))
+            if reason:
+                shown_id = row.id and _SURROGATE.sub("?", row.id)
+                (checked.repaired if question else checked.rejected).append(Note(name, row.place, shown_id, reason))
+        if row is None:
+            raise SpanflowError(f"{name} holds no questions.")
+    return checked

@@ -1,0 +1,70 @@
+"""A set of labelled questions, stored as two Parquet tables so that each passage is kept and tokenized once."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from spanflow.qa_model.data.fingerprints import stable_hash
+
+_QUESTIONS = pa.schema(
+    {"id": pa.string(), "passage": pa.int32(), "text": pa.string(), "answers": pa.list_(pa.string()), "start": pa.int32()}
+)
+
+
+class Question(NamedTuple):
+    id: str  # the user's own, which need not be unique
+    context: str
+    text: str
+    answers: list[str]  # empty if unanswerable
+    start: int | None = None  # of the first answer, which is the one that training uses
+
+
+@dataclass(frozen=True)
+class QuestionSet:
+    questions: list[Question]
+
+    def __len__(self) -> int:
+        return len(self.questions)
+
+    @property
+    def texts(self) -> list[str]:
+        return [question.text for question in self.questions]
+
+    @property
+    def contexts(self) -> list[str]:
+        return [question.context for question in self.questions]
+
+    @property
+    def answers(self) -> list[list[str]]:
+        return [question.answers for question in self.questions]
+
+    def passages(self) -> tuple[list[str], list[int]]:
+        """The distinct passages, and which of them each question is about."""
+        rows: dict[str, int] = {}
+        passage_of = [rows.setdefault(question.context, len(rows)) for question in self.questions]
+        return list(rows), passage_of
+
+    def take(self, rows: Iterable[int]) -> Self:
+        return type(self)([self.questions[row] for row in rows])
+
+    def sample(self, limit: int) -> Self:
+        """At most `limit` questions, picked by hash so that the pick barely changes as the set grows."""
+        rows = sorted(range(len(self)), key=lambda row: stable_hash(self.questions[row].context))
+        return self.take(sorted(rows[:limit]))
+
+    def write(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        passages, passage_of = self.passages()
+        ids, _, texts, answers, starts = zip(*self.questions)
+        pq.write_table(pa.table({"text": pa.array(passages, pa.large_string())}), folder / "passages.parquet")
+        pq.write_table(pa.table([ids, passage_of, texts, answers, starts], schema=_QUESTIONS), folder / "questions.parquet")
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        passages = pq.ParquetFile(folder / "passages.parquet").read()["text"].to_pylist()
+        ids, passage_of, *rest = pq.ParquetFile(folder / "questions.parquet").read().to_pydict().values()
+        return cls(list(map(Question, ids, (passages[row] for row in passage_of), *rest)))

@@ -1,0 +1,19 @@
+"""Scripts that put no spaces between words, where a character has to stand in for a word."""
+
+import re
+
+# Thai and Lao, Myanmar, Khmer, kana, and Han.
+UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff"
+
+_WORD = re.compile(rf"[{UNSPACED}]|[^\W{UNSPACED}]+")
+_UNSPACED = re.compile(f"[{UNSPACED}]")
+
+
+def words(text: str) -> list[str]:
+    """Lower-case words without punctuation."""
+    return _WORD.findall(text.lower())
+
+
+def is_unspaced(text: str) -> bool:
+    """Whether most of the words of `text` are in such a script."""
+    return not text.isascii() and 2 * len(_UNSPACED.findall(text)) > len(words(text))

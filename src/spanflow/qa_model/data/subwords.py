@@ -1,0 +1,71 @@
+"""An encoder's own tokenizer, used through `tokenizers` directly so that windows are cut by us and not by it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import tokenizers
+
+from spanflow.qa_model.data.tokens import Ragged, Tokens
+from spanflow.qa_model.errors import SpanflowError
+from spanflow.qa_model.hub import pretrained
+
+
+@dataclass(frozen=True)
+class PairTemplate:
+    """The special tokens of `before QUESTION between PASSAGE after`, and the type id of each of those five parts."""
+
+    before: list[int]
+    between: list[int]
+    after: list[int]
+    types: list[int]
+
+
+class SubwordTokenizer:
+    def __init__(self, backend: tokenizers.Tokenizer) -> None:
+        backend.no_truncation()  # a tokenizer.json can carry settings for both
+        backend.no_padding()
+        backend.encode_special_tokens = True  # "[SEP]" in a passage is only text
+        self.backend = backend
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        return cls(tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json")))
+
+    @classmethod
+    def from_encoder(cls, encoder: str, revision: str | None, save_to: Path | None = None) -> Self:
+        from transformers import AutoTokenizer
+
+        tokenizer = pretrained(AutoTokenizer, encoder, revision)
+        if not getattr(tokenizer, "is_fast", False):
+            raise SpanflowError(f"{encoder} has no fast tokenizer, and only those give character offsets.")
+        if save_to:
+            tokenizer.save_pretrained(save_to)
+        return cls(tokenizer.backend_tokenizer)
+
+    def passages(self, texts: Sequence[str]) -> Tokens:
+        encodings = self.backend.encode_batch(texts, add_special_tokens=False)
+        return Tokens.of([each.ids for each in encodings], [each.offsets for each in encodings])
+
+    def questions(self, texts: Sequence[str]) -> Ragged:
+        tidy = [" ".join(text.split()) for text in texts]
+        return Ragged.of([each.ids for each in self.backend.encode_batch_fast(tidy, add_special_tokens=False)])
+
+    def pair_template(self) -> PairTemplate:
+        pair = self.backend.encode("a", "a")
+        question, passage = ([at for at, part in enumerate(pair.sequence_ids) if part == side] for side in (0, 1))
+        return PairTemplate(
+            before=pair.ids[: question[0]],
+            between=pair.ids[question[-1] + 1 : passage[0]],
+            after=pair.ids[passage[-1] + 1 :],
+            types=[pair.type_ids[at] for at in (0, question[0], question[-1] + 1, passage[0], -1)],
+        )
+
+
+def longest_input(encoder: str, revision: str | None) -> int:
+    """How many tokens of question and passage the encoder takes at once."""
+    from transformers import AutoConfig
+
+    positions = getattr(pretrained(AutoConfig, encoder, revision), "max_position_embeddings", 0)
+    return (positions if positions > 0 else 512) - 6  # up to four special tokens, and RoBERTa skips two positions

@@ -1,0 +1,56 @@
+"""Exact match and F1 as SQuAD 1.1 and 2.0 define them, question by question."""
+
+import re
+import string
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from spanflow.qa_model.data.scripts import is_unspaced, words
+
+_PUNCTUATION = re.compile(f"[{re.escape(string.punctuation)}]")
+_ARTICLES = re.compile(r"\b(?:a|an|the)\b")
+
+
+@dataclass(frozen=True)
+class Marks:
+    """Percentages, one for each question."""
+
+    exact_match: list[float]
+    f1: list[float]
+    metric: str
+
+    def summary(self) -> dict[str, float | str]:
+        total = len(self.f1)
+        means = {"exact_match": sum(self.exact_match) / total, "f1": sum(self.f1) / total}
+        return {**means, "total": total, "metric": self.metric}
+
+
+def official_words(text: str) -> list[str]:
+    return _ARTICLES.sub(" ", _PUNCTUATION.sub("", text.lower())).split()
+
+
+def _overlap(guess: list[str], truth: list[str]) -> float:
+    shared = (Counter(guess) & Counter(truth)).total()
+    return 2 * shared / (len(guess) + len(truth)) if shared else 0.0
+
+
+def mark(questions: Sequence[str], answers: Sequence[Sequence[str]], predictions: Sequence[str | None]) -> Marks:
+    """A question with no answers is unanswerable, and any such question brings in the rules of SQuAD 2.0.
+
+    A missing prediction scores 0. A question in a script without spaces is marked by characters, since the official
+    metric would take a whole phrase for one word.
+    """
+    version_2 = not all(answers)
+    exact_match, f1, by_characters = [], [], False
+    for question, golds, prediction in zip(questions, answers, predictions, strict=True):
+        split = words if is_unspaced(question) else official_words
+        by_characters |= split is words
+        guess, truths = split(prediction or ""), [split(gold) for gold in set(golds)]
+        if version_2:
+            truths = [truth for truth in truths if truth] or [[]]
+        exact = prediction is not None and guess in truths
+        exact_match.append(100.0 * exact)
+        f1.append(100.0 if exact and version_2 else 100 * max(_overlap(guess, truth) for truth in truths))
+    official = "SQuAD 2.0" if version_2 else "SQuAD 1.1"
+    return Marks(exact_match, f1, "by characters, not the official metric" if by_characters else official)

@@ -1,0 +1,132 @@
+"""Every setting, one small model per stage. docs/settings.md lists them, and a test holds the two together."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from spanflow.qa_model.decoding import Decoder
+
+Share = Annotated[float, Field(ge=0, le=1)]
+# A whole number is a count of tokens. A fraction is a quantile of the training data's lengths.
+Cap = Annotated[int, Field(strict=True, gt=0)] | Annotated[float, Field(strict=True, gt=0, le=1)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+class IngestSettings(Section):
+    validation: float = Field(0.1, gt=0, lt=0.5)
+    """Share of the data that picks the best checkpoint."""
+    test: float = Field(0.15, gt=0, lt=0.5)
+    """Share of the data that is scored and gated on, unless `--eval` is given."""
+    split_by: Literal["auto", "document", "passage"] = "auto"
+    """`auto` splits a file by document if its documents reach all three sides, and else by passage."""
+    max_rejected: Share = 0.05
+    """The run stops if a larger share of the questions is rejected."""
+    columns: dict[Literal["question", "context", "answer", "start", "id", "document"], str] = {}
+    """Your own column names, as in `ingest.columns.context=Body`."""
+
+
+class FilterSettings(Section):
+    passage: Cap = 0.995
+    """Tokens in a window, or a quantile of passage length."""
+    question: Cap = 0.999
+    """Longer questions are left out of training. Tokens, or a quantile."""
+    answer: Cap = 0.999
+    """Longer answers are left out of training, and never given. Tokens, or a quantile."""
+    long_passages: Literal["window", "drop"] = "window"
+    """What training does with a longer passage. Answering always windows."""
+    overlap: NonNegativeInt | None = None
+    """Tokens that neighbouring windows share. By default a third of a window, or more for long answers."""
+    answerless_windows: NonNegativeInt = 2
+    """Windows without the answer that are kept for each question."""
+
+
+class ModelSettings(Section):
+    architecture: Literal["transformer", "bilinear", "affinity"] = "transformer"
+    """Set by the preset."""
+    encoder: str = "cross-encoder/ms-marco-MiniLM-L6-v2"
+    """For `transformer`: a hub name, `NAME@REVISION` or a folder."""
+    vectors: str | None = None
+    """For word models: a file in GloVe's text format. By default GloVe 6B, from the hub."""
+    dimensions: PositiveInt = 100
+    """Which member of the GloVe zip is read. A text file has its own width."""
+    hidden: PositiveInt = 100
+    """For word models: LSTM units."""
+    dropout: float = Field(0.0, ge=0, lt=1)
+    """Dropout rate."""
+    train_embeddings: bool = False
+    """Whether word embeddings are trained or frozen."""
+    decoder: Decoder = "joint"
+    """`joint` is the best span; `argmax` takes start and end apart; `flip` also swaps them if they cross."""
+
+
+class TrainSettings(Section):
+    epochs: PositiveInt | None = None
+    """Passes over the data. By default 2, up to 5 on small data, and as many as `max_steps` needs."""
+    max_steps: PositiveInt | None = None
+    """A budget in steps, which the learning-rate schedule is fitted into."""
+    max_minutes: PositiveFloat | None = None
+    """A budget in minutes, likewise. Whichever budget ends first counts."""
+    batch_tokens: PositiveInt = 2048
+    """Tokens in a step, over all GPUs. Small data gets smaller batches."""
+    learning_rate: PositiveFloat = 1e-4
+    """AdamW's peak rate."""
+    warmup: float = Field(0.1, ge=0, lt=1)
+    """Share of the budget over which the rate rises."""
+    decay: Literal["linear", "exponential", "none"] = "linear"
+    """How it then falls: to zero, to a twentieth, or not at all."""
+    weight_decay: NonNegativeFloat = 0.01
+    """Applied to weight matrices only."""
+    clip: PositiveFloat | None = 1.0
+    """Largest gradient norm."""
+    mask: Literal["before_loss", "after_loss"] = "before_loss"
+    """With `after_loss`, padding up to the length of a window competes in the softmax."""
+    patience: PositiveInt | None = 2
+    """Training stops after this many epochs with no better validation F1."""
+    validate_every: PositiveInt = 2000
+    """Steps between validations. There is also one after each epoch and at the end."""
+    validation_questions: PositiveInt = 1000
+    """The most that a validation answers."""
+    seed: NonNegativeInt = 0
+    """Seeds the weights, the order of batches and dropout."""
+    device: Literal["auto", "cuda", "mps", "cpu"] = "auto"
+    """`auto` takes the first of these that is there."""
+    checkpoint_seconds: NonNegativeFloat = 120
+    """Time between checkpoints."""
+    wait_minutes: PositiveFloat = 10
+    """How long a deployment run waits while no `gpu` worker is online."""
+
+    def shaping(self) -> dict[str, Any]:
+        """Those that can change the trained model, and so belong in its key."""
+        return self.model_dump(exclude={"device", "checkpoint_seconds", "wait_minutes"})
+
+
+class GateSettings(Section):
+    rule: Literal["better", "not_worse"] = "better"
+    """`not_worse` promotes the fresher model unless it loses."""
+    margin: NonNegativeFloat = 0.0
+    """F1 points by which the paired test must show the challenger ahead."""
+    alpha: float = Field(0.05, ge=0.001, lt=0.5)
+    """The chance of promoting a model that is no better."""
+    tolerance: NonNegativeFloat = 1.0
+    """A model loses if it is more F1 points behind than this, or if the paired test shows it behind."""
+    floor: float = Field(0.0, ge=0, le=100)
+    """No model with a lower F1 is promoted, not even the first."""
+    max_slice_drop: NonNegativeFloat = 5.0
+    """The largest drop in F1 allowed on a slice."""
+    min_slice_questions: PositiveInt = 100
+    """Smaller slices are not judged."""
+    min_passages: PositiveInt = 5
+    """The fewest test passages, unseen by both models, that a decision may rest on."""
+    max_shrink: Share = 0.3
+    """No promotion if the training data is smaller than the champion's by more than this share."""
+
+
+class Settings(Section):
+    ingest: IngestSettings = IngestSettings()
+    filter: FilterSettings = FilterSettings()
+    model: ModelSettings = ModelSettings()
+    train: TrainSettings = TrainSettings()
+    gate: GateSettings = GateSettings()

@@ -1,0 +1,76 @@
+"""The train stage: prepared folders in, a bundle out."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+
+from spanflow.qa_model.bundle import Card, Reading
+from spanflow.qa_model.data.questions import QuestionSet
+from spanflow.qa_model.data.subwords import SubwordTokenizer
+from spanflow.qa_model.data.tokenized import read_windows
+from spanflow.qa_model.data.words import WordTokenizer
+from spanflow.qa_model.files import read_json, write_json
+from spanflow.qa_model.models import WORD_MODELS, SpanModel, Transformer
+from spanflow.qa_model.models.word_model import WordConfig
+from spanflow.qa_model.training import ranks
+from spanflow.qa_model.training.checkpoint import Checkpoint
+from spanflow.qa_model.training.trainer import Progress, Trainer
+
+if TYPE_CHECKING:
+    from spanflow.qa_model.settings import ModelSettings, TrainSettings
+
+
+@dataclass(frozen=True)
+class Job:
+    ingested: Path
+    tokenized: Path
+    filtered: Path
+    model: ModelSettings
+    revision: str | None
+    train: TrainSettings
+
+    def new_model(self) -> SpanModel:
+        torch.manual_seed(self.train.seed)
+        settings, tokenizer = self.model, self.tokenized / "tokenizer"
+        model: SpanModel
+        if settings.architecture in WORD_MODELS:
+            vectors = torch.from_numpy(np.load(self.tokenized / "vectors.npy"))
+            config = WordConfig(settings.hidden, settings.dropout)
+            model = WORD_MODELS[settings.architecture](config, WordTokenizer.load(tokenizer), vectors)
+        else:
+            subwords = SubwordTokenizer.load(tokenizer)
+            model = Transformer.from_encoder(settings.encoder, self.revision, subwords, settings.dropout)
+        model.word_embeddings().requires_grad_(settings.train_embeddings)
+        return model
+
+    def run(
+        self, out: Path, device: torch.device, checkpoint: Checkpoint, report: Callable[[Progress], None]
+    ) -> dict[str, Any]:
+        """On rank 0, write `bundle/` and `curve.json`. Return facts about the run."""
+        model = self.new_model().to(device)
+        reading = replace(Reading(**read_json(self.filtered / "reading.json")), decoder=self.model.decoder)
+        windows, labels = read_windows(self.tokenized, self.filtered, reading.question)
+        trainer = Trainer(model, (windows, labels), QuestionSet.read(self.ingested / "validation"), reading, self.train)
+        reading, progress = trainer.run(checkpoint, report), trainer.progress
+        assert progress.best
+        facts = {
+            "steps": progress.step,
+            "best_step": progress.best["step"],
+            "best_validation_f1": progress.best["f1"],
+            "training_seconds": progress.seconds,
+            "parameters": sum(parameter.numel() for parameter in model.parameters()),
+        }
+        if ranks.rank() == 0:
+            bundle = shutil.copytree(self.tokenized / "tokenizer", out / "bundle")
+            model.save(bundle)
+            origin = {"training_questions": len(np.unique(windows.question)), "revision": self.revision}
+            Card(self.model.architecture, reading, origin).save(bundle, np.load(self.ingested / "seen.npy"))
+            write_json(out / "curve.json", progress.curve)
+        return {**facts, "device": device.type, "ranks": ranks.world(), "torch": str(torch.__version__)}

@@ -1,0 +1,31 @@
+"""The processes that torchrun started, or just this one. Rank 0 decides, so that all take the same steps."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import torch.distributed as dist
+from torch import Tensor
+
+T = TypeVar("T")
+
+
+def rank() -> int:
+    return dist.get_rank() if dist.is_initialized() else 0
+
+
+def world() -> int:
+    return dist.get_world_size() if dist.is_initialized() else 1
+
+
+def from_leader(compute: Callable[[], T]) -> T:
+    """Run `compute` on rank 0 only, and give every rank its result."""
+    box: list[Any] = [compute() if rank() == 0 else None]
+    if world() > 1:
+        dist.broadcast_object_list(box)
+    return box[0]
+
+
+def summed(values: Tensor) -> Tensor:
+    if world() > 1:
+        dist.all_reduce(values)
+    return values

@@ -1,0 +1,76 @@
+"""One optimizer step, shared among the ranks and taken in as many pieces as memory needs."""
+
+from __future__ import annotations
+
+import logging
+from contextlib import nullcontext
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from spanflow.qa_model.data.tokens import Ints
+from spanflow.qa_model.data.windows import Windows
+from spanflow.qa_model.devices import mixed_precision
+from spanflow.qa_model.errors import SpanflowError
+from spanflow.qa_model.models import SpanModel
+from spanflow.qa_model.training import ranks
+from spanflow.qa_model.training.loss import span_loss
+
+if TYPE_CHECKING:
+    from spanflow.qa_model.settings import TrainSettings
+
+log = logging.getLogger(__name__)
+
+
+class Stepper:
+    def __init__(self, model: SpanModel, windows: Windows, labels: Ints, settings: TrainSettings, window: int) -> None:
+        self.model, self.windows, self.labels = model, windows, labels
+        self.padded_to = window if settings.mask == "after_loss" else None
+        self.clip = settings.clip or torch.inf
+        self.pieces = 1
+        self.parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
+        groups = [
+            {"params": [each for each in self.parameters if each.ndim > 1], "weight_decay": settings.weight_decay},
+            {"params": [each for each in self.parameters if each.ndim <= 1], "weight_decay": 0.0},
+        ]
+        self.optimizer = torch.optim.AdamW(groups, fused=True)
+        self.replica = None
+        if ranks.world() > 1:
+            self.replica = DistributedDataParallel(model, broadcast_buffers=False, find_unused_parameters=True)
+
+    def step(self, rows: Ints, learning_rate: float) -> Tensor:
+        """The start loss, the end loss and the gradient norm, [3]."""
+        self.model.train()
+        losses = self._gradients(rows)
+        norm = nn.utils.clip_grad_norm_(self.parameters, self.clip, foreach=self.model.device.type != "mps")
+        for group in self.optimizer.param_groups:
+            group["lr"] = learning_rate
+        self.optimizer.step()
+        return torch.cat([ranks.summed(losses), norm[None]])
+
+    def _gradients(self, rows: Ints) -> Tensor:
+        share = np.array_split(rows, ranks.world())[ranks.rank()]
+        # A rank with no share must still join the exchange of gradients, so it runs one window at no weight.
+        share, weight = (share, 1 / len(rows)) if len(share) else (rows[:1], 0.0)
+        while True:
+            self.optimizer.zero_grad()
+            pieces = np.array_split(share, min(self.pieces, len(share)))
+            try:
+                return torch.stack([self._backward(piece, weight, piece is pieces[-1]) for piece in pieces]).sum(dim=0)
+            except torch.OutOfMemoryError:
+                if len(pieces) == len(share):
+                    raise SpanflowError("One window alone does not fit in GPU memory: lower filter.passage.") from None
+            self.pieces *= 2
+            log.warning("A batch did not fit in memory. From now on each is taken in %d pieces.", self.pieces)
+
+    def _backward(self, rows: Ints, weight: float, last: bool) -> Tensor:
+        device = self.model.device
+        with self.replica.no_sync() if self.replica and not last else nullcontext():
+            with mixed_precision(device):
+                logits = (self.replica or self.model)(self.windows.batch(rows))
+            losses = weight * span_loss(logits, torch.from_numpy(self.labels[rows]).to(device), self.padded_to)
+            (losses.sum() * ranks.world()).backward()  # DDP divides by the number of ranks
+        return losses.detach()

@@ -1,0 +1,172 @@
+"""The training loop.
+
+Batches and dropout are drawn from the seed and the step number alone. So a checkpoint holds no random state, and a
+resumed run takes the very steps that an unbroken one would.
+"""
+
+from __future__ import annotations
+
+import logging
+import math
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from spanflow.qa_model.bundle import Reading
+from spanflow.qa_model.data.questions import QuestionSet
+from spanflow.qa_model.data.tokens import Ints
+from spanflow.qa_model.data.windows import Windows
+from spanflow.qa_model.errors import SpanflowError
+from spanflow.qa_model.models import SpanModel
+from spanflow.qa_model.training import ranks
+from spanflow.qa_model.training.budget import Budget
+from spanflow.qa_model.training.checkpoint import Checkpoint, deferred_signals
+from spanflow.qa_model.training.step import Stepper
+from spanflow.qa_model.training.validation import validate
+
+if TYPE_CHECKING:
+    from spanflow.qa_model.settings import TrainSettings
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Progress:
+    step: int = 0
+    epoch: int = 0
+    batch: int = 0  # within the epoch
+    seconds: float = 0.0
+    spent: float = 0.0  # share of the budget
+    curve: list[dict[str, float]] = field(default_factory=list)
+    best: dict[str, Any] | None = None  # the step, F1 and reading of the best validation
+
+    @property
+    def seconds_left(self) -> float:
+        return self.seconds * (1 - self.spent) / self.spent if self.spent else math.inf
+
+
+class Trainer:
+    def __init__(
+        self,
+        model: SpanModel,
+        examples: tuple[Windows, Ints],
+        validation: QuestionSet,
+        reading: Reading,
+        settings: TrainSettings,
+    ) -> None:
+        self.model, self.windows, self.reading, self.settings = model, examples[0], reading, settings
+        self.validation = validation.sample(settings.validation_questions)
+        self.stepper = Stepper(model, *examples, settings, reading.window)
+        self.tokens = self.windows.tokens()
+        self.budget = Budget(settings, int(self.tokens.sum()))
+        self.plan = self._plan(0)
+        self.per_epoch = len(self.plan)
+        self.log_every = min(max(self.budget.steps(self.per_epoch) // 50, 1), 25)
+        self.progress = Progress()
+        self.best_weights: dict[str, Tensor] = {}
+        self.recent: list[tuple[Tensor, Ints, float]] = []  # losses, rows and seconds of the steps not yet logged
+
+    def run(self, checkpoint: Checkpoint, report: Callable[[Progress], None] = lambda _: None) -> Reading:
+        """Leave the model with its best weights, and return the reading that was fitted to them."""
+        if state := ranks.from_leader(checkpoint.load):
+            self._resume(state)
+        progress, saved_at = self.progress, self.progress.seconds
+        started = time.monotonic() - progress.seconds
+        with deferred_signals() as signals:
+            while progress.spent < 1:
+                self._step()
+                progress.seconds, stopping = ranks.from_leader(lambda: (time.monotonic() - started, bool(signals)))
+                save = stopping or progress.seconds - saved_at >= self.settings.checkpoint_seconds
+                progress.spent = self.budget.spent(progress.step, self.per_epoch, progress.seconds)
+                due = progress.spent == 1 or progress.batch == 0 or progress.step % self.settings.validate_every == 0
+                if due or save or progress.step % self.log_every == 0:
+                    self._log()
+                if due:
+                    self._validate()
+                if save:
+                    ranks.from_leader(lambda: checkpoint.save(self._state()))
+                    saved_at = progress.seconds
+                report(progress)
+                if stopping:
+                    raise InterruptedError(f"Training was stopped at step {progress.step}, and saved a checkpoint.")
+        assert progress.best
+        self.model.load_state_dict(self.best_weights, strict=False)
+        return Reading(**progress.best["reading"])
+
+    def _plan(self, epoch: int) -> list[Ints]:
+        rng = np.random.default_rng([self.settings.seed, epoch])
+        return self.windows.plan(self.model.layout, self.budget.batch_tokens, rng)
+
+    def _learning_rate(self) -> float:
+        progress = self.progress
+        return self.budget.learning_rate(self.budget.spent(progress.step + 0.5, self.per_epoch, progress.seconds))
+
+    def _step(self) -> None:
+        progress, began = self.progress, time.monotonic()
+        rows = self.plan[progress.batch]
+        torch.manual_seed(hash((self.settings.seed, progress.step, ranks.rank())))
+        losses = self.stepper.step(rows, self._learning_rate())
+        self.recent.append((losses, rows, time.monotonic() - began))
+        progress.step, progress.batch = progress.step + 1, progress.batch + 1
+        if progress.batch == len(self.plan):
+            progress.epoch, progress.batch = progress.epoch + 1, 0
+            self.plan = self._plan(progress.epoch)
+
+    def _log(self) -> None:
+        """Losses are read here and not at each step, where a GPU would have to be waited for."""
+        losses, batches, seconds = zip(*self.recent)
+        self.recent = []
+        start, end, norm = torch.stack(losses).mean(dim=0).tolist()
+        if not math.isfinite(start + end + norm):
+            raise SpanflowError(
+                f"The loss is not finite at step {self.progress.step}, so no model was made. Lower train.learning_rate."
+            )
+        rows = np.concatenate(batches)
+        point = {
+            "step": self.progress.step,
+            "seconds": self.progress.seconds,
+            "loss": start + end,
+            "start_loss": start,
+            "end_loss": end,
+            "gradient_norm": norm,
+            "learning_rate": self._learning_rate(),
+            "windows_per_second": len(rows) / sum(seconds),
+            "tokens_per_second": int(self.tokens[rows].sum()) / sum(seconds),
+        }
+        self.progress.curve.append(point)
+
+    def _validate(self) -> None:
+        progress, patience = self.progress, self.settings.patience
+        marks, reading = ranks.from_leader(lambda: validate(self.model, self.reading, self.validation))
+        f1 = float(np.mean(marks.f1))
+        scores = {"validation_f1": f1, "validation_exact_match": float(np.mean(marks.exact_match))}
+        progress.curve.append({"step": progress.step, **scores})
+        if not progress.best or f1 >= progress.best["f1"]:
+            progress.best = {"step": progress.step, "f1": f1, "reading": asdict(reading)}
+            self.best_weights = {name: value.to("cpu", copy=True) for name, value in self._weights().items()}
+        elif patience and progress.spent < 1 and progress.step - progress.best["step"] >= patience * self.per_epoch:
+            log.info("Stopping early: validation F1 has not risen for %d epochs.", patience)
+            progress.spent = 1.0
+
+    def _weights(self) -> dict[str, Tensor]:
+        return {name: value.detach() for name, value in self.model.named_parameters() if value.requires_grad}
+
+    def _state(self) -> dict[str, Any]:
+        return {
+            "progress": asdict(self.progress),
+            "weights": self._weights(),
+            "best_weights": self.best_weights,
+            "optimizer": self.stepper.optimizer.state_dict(),
+        }
+
+    def _resume(self, state: dict[str, Any]) -> None:
+        self.progress, self.best_weights = Progress(**state["progress"]), state["best_weights"]
+        self.model.load_state_dict(state["weights"], strict=False)
+        self.stepper.optimizer.load_state_dict(state["optimizer"])
+        self.plan = self._plan(self.progress.epoch)
+        log.info("Resuming from step %d.", self.progress.step)

@@ -1,0 +1,42 @@
+"""Scoring a model on validation questions, and fitting there what turns its logits into decisions."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from spanflow.qa_model.bundle import Reading
+from spanflow.qa_model.data.questions import QuestionSet
+from spanflow.qa_model.evaluation.calibration import fit_calibration
+from spanflow.qa_model.evaluation.metrics import Marks, mark
+from spanflow.qa_model.models import SpanModel
+from spanflow.qa_model.reader import Reader
+
+
+def best_threshold(margins: np.ndarray, gains: np.ndarray) -> float | None:
+    """The margin to abstain below, given what abstaining gains on each question. None if it never pays."""
+    finite = np.isfinite(margins)
+    levels, level_of = np.unique(margins[finite], return_inverse=True)
+    total = np.cumsum(np.bincount(level_of, gains[finite]))
+    if not len(total) or total.max() <= 0:
+        return None
+    last = int(total.argmax())
+    return float(levels[last : last + 2].mean() if last + 1 < len(levels) else levels[last] + 1)
+
+
+def validate(model: SpanModel, reading: Reading, questions: QuestionSet) -> tuple[Marks, Reading]:
+    """The marks, and `reading` with the no-answer threshold and the calibration that they call for."""
+    reader = Reader(model, reading)
+    findings = list(reader.find(questions.texts, questions.contexts))
+
+    def marked() -> tuple[Marks, np.ndarray]:
+        answers = [reader.decide(found, context) for found, context in zip(findings, questions.contexts)]
+        marks = mark(questions.texts, questions.answers, [answer.answer for answer in answers])
+        return marks, np.array([answer.score for answer in answers])
+
+    marks, scores = marked()
+    if not all(questions.answers):
+        gains = np.array([0 if answers else 100 for answers in questions.answers]) - marks.f1
+        threshold = best_threshold(np.array([found.margin for found in findings]), gains)
+        reader.reading = replace(reading, abstain_below=threshold)
+        marks, scores = marked()
+    return marks, replace(reader.reading, calibration=fit_calibration(scores, np.array(marks.exact_match) / 100))

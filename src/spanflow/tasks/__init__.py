@@ -1,0 +1,1 @@
+"""One thin Prefect task per stage, the stage cache, and everything that touches MLflow."""
