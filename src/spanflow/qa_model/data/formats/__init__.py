@@ -1,53 +1,69 @@
-"""Files of questions, in the forms that people have them."""
+"""Files of questions, in the forms that people have them.
 
-import gzip
+A file's ending picks its reader. A bad row comes back as a Row with a `problem`; a bad file is one SpanflowError.
+The readers import pyarrow and fastexcel only when called, so that commands which read JSON start fast.
+"""
+
 import json
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
+from spanflow.qa_model.data.formats.columns import Columns
+from spanflow.qa_model.data.formats.delimited import delimited_rows
+from spanflow.qa_model.data.formats.records import json_lines_rows, json_rows, load_json, parquet_rows
 from spanflow.qa_model.data.formats.rows import Label, Row
-from spanflow.qa_model.data.formats.squad import squad_rows
+from spanflow.qa_model.data.formats.tables import workbook_rows
 from spanflow.qa_model.errors import SpanflowError
 
 __all__ = ["SUFFIXES", "Label", "Row", "read_predictions", "read_rows"]
 
-SUFFIXES = (".json", ".json.gz")  # what a folder source picks up
+_TEXT_READERS: dict[str, Callable[[Path, Columns], Iterator[Row]]] = {
+    ".json": json_rows,
+    ".jsonl": json_lines_rows,
+    ".ndjson": json_lines_rows,
+    ".csv": delimited_rows,
+    ".tsv": delimited_rows,
+}
+_READERS = _TEXT_READERS | {".parquet": parquet_rows, ".xlsx": workbook_rows}
+SUFFIXES = (*_READERS, *(f"{suffix}.gz" for suffix in _TEXT_READERS))  # what a folder source picks up
 
 
 @contextmanager
-def _reading(name: str) -> Iterator[None]:
+def _reading(name: str, advice: str = "") -> Iterator[None]:
+    """Turn whatever stops a reader into one message. `advice` is for a file that may be in another format."""
     try:
         yield
-    except SpanflowError:
-        raise
     except json.JSONDecodeError as error:
-        raise SpanflowError(f"{name} is cut off or is not JSON: {error}.") from None
+        raise SpanflowError(f"{name} is cut off or is not JSON: {error}.{advice}") from None
+    except UnicodeDecodeError:
+        raise SpanflowError(f"{name} is not UTF-8 text. Save it as UTF-8 (in Excel, 'CSV UTF-8').{advice}") from None
     except RecursionError:
         raise SpanflowError(f"{name} is nested too deeply to be a file of questions.") from None
-    except (ValueError, OSError, EOFError, zlib.error) as error:
+    except (EOFError, zlib.error):
+        raise SpanflowError(f"{name} is cut off or damaged: it does not unzip.") from None
+    except (ValueError, OSError) as error:
         raise SpanflowError(f"Cannot read {name}: {getattr(error, 'strerror', None) or error}.") from None
 
 
-def _json(path: Path) -> Any:
-    content = gzip.decompress(path.read_bytes()) if path.suffix.lower() == ".gz" else path.read_bytes()
-    if not content.strip():
-        raise ValueError("it is empty")
-    return json.loads(content)
-
-
 def read_rows(path: Path, name: str, columns: Mapping[str, str] | None = None) -> Iterator[Row]:
-    """Every question in the file, which errors call `name`."""
-    with _reading(name):
-        yield from squad_rows(_json(path))
+    """Every question in the file, which errors call `name`. `columns` gives the user's own name for a role."""
+    reader = _READERS.get(Path(path.name.lower().removesuffix(".gz")).suffix)
+    with _reading(name, "" if reader else f" Other formats need their file ending: {', '.join(_READERS)}."):
+        if not path.stat().st_size:
+            raise ValueError("it is empty")
+        row = None
+        for row in (reader or json_rows)(path, columns or {}):
+            yield row
+    if row is None:
+        raise SpanflowError(f"{name} holds no questions.")
 
 
 def read_predictions(path: Path) -> dict[str, str]:
     """The official form: one JSON object from question id to answer text."""
     with _reading(str(path)):
-        predictions = _json(path)
+        predictions = load_json(path, json.JSONDecoder())
         if not isinstance(predictions, dict) or not all(isinstance(text, str) for text in predictions.values()):
             raise ValueError("predictions must be one JSON object from question id to answer text")
         return predictions

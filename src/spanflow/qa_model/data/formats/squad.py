@@ -1,38 +1,54 @@
-"""SQuAD 1.1 and 2.0: articles hold paragraphs, which hold questions."""
+"""SQuAD and MRQA, where a paragraph holds its questions. A broken paragraph costs only its own questions."""
 
 from collections.abc import Iterator
 from typing import Any
 
-from spanflow.qa_model.data.formats.rows import Label, Row
+from spanflow.qa_model.data.formats.columns import folded
+from spanflow.qa_model.data.formats.fields import to_row
+from spanflow.qa_model.data.formats.rows import Row
 
 
-def _list(holder: Any, name: str, place: str) -> list[Any]:
-    if not isinstance(holder, dict) or not isinstance(holder.get(name), list):
-        raise ValueError(f"{place} has no list named {name!r}, so it is not SQuAD JSON")
-    return holder[name]
+def article_rows(place: str, article: dict[str, Any]) -> Iterator[Row]:
+    document = article.get("document_id", article.get("title"))
+    for at, paragraph in enumerate(article["paragraphs"]):
+        yield from paragraph_rows(f"{place}.paragraphs[{at}]", paragraph, document)
 
 
-def _text(value: Any) -> str | None:
-    return None if value is None else str(value)
+def paragraph_rows(place: str, paragraph: Any, document: Any = None) -> Iterator[Row]:
+    if not isinstance(paragraph, dict) or not isinstance(paragraph.get("qas"), list):
+        yield Row(place, problem="the paragraph has no list named 'qas'")
+        return
+    if (own := paragraph.get("document_id", paragraph.get("title"))) is not None:
+        document = own
+    for at, entry in enumerate(paragraph["qas"]):
+        within = f"{place}.qas[{at}]"
+        try:
+            fields = _fields(entry, paragraph["context"])
+        except KeyError as error:
+            yield Row(within, problem=f"it has no {error}")
+        except (AttributeError, TypeError, ValueError):
+            yield Row(within, problem="it is not shaped like a SQuAD or MRQA question")
+        else:
+            yield to_row(within, fields | {"document": document})
 
 
-def squad_rows(document: Any) -> Iterator[Row]:
-    for a, article in enumerate(_list(document, "data", "the top level")):
-        for p, paragraph in enumerate(_list(article, "paragraphs", f"data[{a}]")):
-            within = f"data[{a}].paragraphs[{p}]"
-            for q, entry in enumerate(_list(paragraph, "qas", within)):
-                place = f"{within}.qas[{q}]"
-                try:
-                    labels = [] if entry.get("is_impossible") else entry.get("answers")
-                    answers = None if labels is None else tuple(map(_label, labels))
-                    source = _text(paragraph.get("document_id", article.get("title")))
-                    yield Row(place, _text(entry.get("id")), entry["question"], paragraph["context"], answers, source)
-                except KeyError as error:
-                    yield Row(place, problem=f"it has no {error}")
-                except (AttributeError, TypeError, ValueError):
-                    yield Row(place, problem="it is not shaped like a SQuAD question")
+def _fields(entry: dict[str, Any], context: str) -> dict[str, Any]:
+    return {
+        "id": entry.get("qid", entry.get("id")),
+        "question": entry["question"],
+        "context": context,
+        "answer": _mrqa_answers(entry, context) if entry.get("detected_answers") else entry.get("answers"),
+        "impossible": entry.get("is_impossible"),
+    }
 
 
-def _label(answer: Any) -> Label:
-    start = answer.get("answer_start")
-    return Label(_text(answer["text"]) or "", None if start is None else int(start))
+def _mrqa_answers(entry: dict[str, Any], context: str) -> list[dict[str, Any]]:
+    """Each detected answer at its first span, then the other accepted answers."""
+    answers = []
+    for detected in entry["detected_answers"]:
+        for start, last in detected["char_spans"][:1]:
+            spelt = context[start : last + 1]
+            text = detected.get("text", spelt)
+            answers.append({"text": spelt if folded(spelt) == folded(text) else text, "start": start})
+    seen = {answer["text"] for answer in answers}
+    return answers + [{"text": text} for text in dict.fromkeys(entry.get("answers") or ()) if text not in seen]
