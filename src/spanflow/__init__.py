@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 __all__ = ["Answer", "Reader", "SpanflowError", "load", "train"]
 
+DEFAULT_NAME = "spanflow"  # of the model in the registry
+
 _MODULES = {
     "Answer": "qa_model.reader",
     "Reader": "qa_model.reader",

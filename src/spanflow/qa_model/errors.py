@@ -16,3 +16,7 @@ class SpanflowError(ValueError):
 
     def __init__(self, message: str) -> None:
         super().__init__(redact(message))
+
+
+class Unreachable(SpanflowError):
+    """A server is down, so the same call may work later."""

@@ -96,5 +96,7 @@ def resolve(preset: str, changes: Changes | None = None) -> Settings:
     except ValidationError as error:
         problems = error.errors()
         name = ".".join(map(str, problems[0]["loc"][:2]))
-        expected = ", or ".join(p["msg"].removeprefix("Input ") for p in problems if p["loc"][:2] == problems[0]["loc"][:2])
+        expected = ", or ".join(
+            p["msg"].removeprefix("Input ") for p in problems if p["loc"][:2] == problems[0]["loc"][:2]
+        )
         raise SpanflowError(f"{name} cannot be {problems[0]['input']!r}: it {expected}.") from None

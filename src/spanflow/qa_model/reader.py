@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import torch
 
-from spanflow.qa_model.bundle import Card, Reading
+from spanflow.qa_model.bundle import Card, Reading, seen_by
 from spanflow.qa_model.data.subwords import SubwordTokenizer, longest_input
 from spanflow.qa_model.data.windows import Windows, cut
 from spanflow.qa_model.decoding import best_spans
@@ -54,13 +54,14 @@ class Finding:
 
 
 class Reader:
-    def __init__(self, model: SpanModel, reading: Reading) -> None:
-        self.model, self.reading = model, reading
+    def __init__(self, model: SpanModel, reading: Reading, seen: np.ndarray | None = None) -> None:
+        self.model, self.reading, self.seen = model, reading, seen
 
     @classmethod
     def load(cls, folder: str | Path, device: str = "auto") -> Self:
-        card = Card.load(Path(folder))
-        return cls(ARCHITECTURES[card.architecture].load(Path(folder)).to(pick_device(device)), card.reading)
+        folder = Path(folder)
+        card = Card.load(folder)
+        return cls(ARCHITECTURES[card.architecture].load(folder).to(pick_device(device)), card.reading, seen_by(folder))
 
     @classmethod
     def from_hugging_face(cls, name: str, device: str = "auto", abstain: bool = False) -> Self:

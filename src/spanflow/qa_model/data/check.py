@@ -12,6 +12,7 @@ from spanflow.qa_model.data.locate import locate
 from spanflow.qa_model.data.questions import Question, QuestionSet
 from spanflow.qa_model.errors import SpanflowError
 
+_UNLABELLED = "it has no answer and is not marked is_impossible (ingest.columns.answer names an unusual column)"
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -72,27 +73,26 @@ def flaw(row: Row) -> str | None:
 
 def _verdict(row: Row, to_score: bool) -> tuple[Question | None, str | None]:
     """The question if it can be kept, and what was repaired or why it was not."""
-    if reason := flaw(row) or ("it is not labelled" if row.answers is None else None):
+    if reason := flaw(row) or (_UNLABELLED if row.answers is None else None):
         return None, reason
     labels = [label for label in row.answers or () if label.text.strip()]
     places = [locate(*label, row.context) for label in labels]
     found = [place for place in places if place]
     answers = [row.context[place.start : place.end] for place in found]
-    if to_score:
+    if found or to_score:  # other ways to put the answer still count when scoring
         answers += [label.text for label, place in zip(labels, places) if not place]
     if row.answers and not answers:
         return None, "the answer is not in the passage" if labels else "the answer is blank"
     repair = next((place.repair for place in found if place.repair), None)
-    if len(answers) < len(row.answers or ()):
-        repair = "one of its answers is not in the passage, and was dropped"
     return Question(row.id or row.place, row.context, row.question, answers, found[0].start if found else None), repair
 
 
-def check(files: Sequence[tuple[str, Path]], columns: Mapping[str, str] | None = None, to_score: bool = False) -> Checked:
+def check(
+    files: Sequence[tuple[str, Path]], columns: Mapping[str, str] | None = None, to_score: bool = False
+) -> Checked:
     """Read files, each given with its name. In a set `to_score`, an answer counts even if the passage lacks it."""
     checked = Checked()
     for name, path in files:
-        row = None
         for row in read_rows(path, name, columns):
             question, reason = _verdict(row, to_score)
             if question:
@@ -101,6 +101,4 @@ def check(files: Sequence[tuple[str, Path]], columns: Mapping[str, str] | None =
             if reason:
                 shown_id = row.id and _SURROGATE.sub("?", row.id)
                 (checked.repaired if question else checked.rejected).append(Note(name, row.place, shown_id, reason))
-        if row is None:
-            raise SpanflowError(f"{name} holds no questions.")
     return checked

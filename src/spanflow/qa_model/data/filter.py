@@ -33,7 +33,9 @@ def _reading(caps: dict[str, int], settings: FilterSettings, longest_input: int 
     if longest_input:
         question = min(question, longest_input // 4)
         if isinstance(settings.passage, int) and window > longest_input - question:
-            raise SpanflowError(f"filter.passage is {window}, but this encoder has room for {longest_input - question}.")
+            raise SpanflowError(
+                f"filter.passage is {window}, but this encoder has room for {longest_input - question}."
+            )
         window = min(window, longest_input - question)
     overlap = max(window // 3, min(caps["answer"], window // 2)) if settings.overlap is None else settings.overlap
     if overlap >= window:
@@ -53,7 +55,9 @@ def _windows(questions: pl.DataFrame, reading: Reading, answerless: int) -> pl.D
     drawn = pl.col("draw").rank("ordinal").over("question", inside) <= answerless + unanswerable
     return (
         windows.filter(inside | drawn, inside.any().over("question") | unanswerable)
-        .with_columns(first=pl.when(inside).then(first + 1).otherwise(0), last=pl.when(inside).then(last + 1).otherwise(0))
+        .with_columns(
+            first=pl.when(inside).then(first + 1).otherwise(0), last=pl.when(inside).then(last + 1).otherwise(0)
+        )
         .drop("draw")
         .cast(pl.Int32)
     )

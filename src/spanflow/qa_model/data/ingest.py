@@ -42,7 +42,9 @@ def ingest(data: Files, test_data: Files, settings: IngestSettings, out: Path) -
     leaked = []
     for question, origin in zip(checked.kept.questions, checked.origins):
         if side_of[question.context] == "leak":
-            leaked.append(Note(origin.file, origin.place, question.id, "its passage, or a near copy, is in the test set"))
+            leaked.append(
+                Note(origin.file, origin.place, question.id, "its passage, or a near copy, is in the test set")
+            )
         else:
             sets[side_of[question.context]].questions.append(question)
     if test_data:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 MOVED = "the offset was moved to the nearest occurrence of the answer"
 RESPELT = "the passage's own spelling of the answer was taken"
-_LOOK_ALIKES = str.maketrans({**dict.fromkeys("‘’‚`´′“”„«»\"", "'"), **dict.fromkeys("‐‑‒–—―−", "-")})
+_LOOK_ALIKES = str.maketrans({**dict.fromkeys('‘’‚`´′“”„«»"', "'"), **dict.fromkeys("‐‑‒–—―−", "-")})
 
 
 class Located(NamedTuple):

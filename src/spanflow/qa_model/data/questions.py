@@ -11,7 +11,13 @@ import pyarrow.parquet as pq
 from spanflow.qa_model.data.fingerprints import stable_hash
 
 _QUESTIONS = pa.schema(
-    {"id": pa.string(), "passage": pa.int32(), "text": pa.string(), "answers": pa.list_(pa.string()), "start": pa.int32()}
+    {
+        "id": pa.string(),
+        "passage": pa.int32(),
+        "text": pa.string(),
+        "answers": pa.list_(pa.string()),
+        "start": pa.int32(),
+    }
 )
 
 
@@ -61,7 +67,9 @@ class QuestionSet:
         passages, passage_of = self.passages()
         ids, _, texts, answers, starts = zip(*self.questions)
         pq.write_table(pa.table({"text": pa.array(passages, pa.large_string())}), folder / "passages.parquet")
-        pq.write_table(pa.table([ids, passage_of, texts, answers, starts], schema=_QUESTIONS), folder / "questions.parquet")
+        pq.write_table(
+            pa.table([ids, passage_of, texts, answers, starts], schema=_QUESTIONS), folder / "questions.parquet"
+        )
 
     @classmethod
     def read(cls, folder: Path) -> Self:

@@ -22,7 +22,9 @@ def _ids(path: Path) -> Ragged:
 def read_windows(tokenized: Path, filtered: Path, question_tokens: int) -> tuple[Windows, Ints]:
     """The training windows and their labels, [windows, 2]: 1 + the answer's first and last token, or 0 and 0."""
     table = pq.ParquetFile(filtered / "windows.parquet").read()
-    *places, first, last = (table[name].to_numpy() for name in ("question", "passage", "offset", "length", "first", "last"))
+    *places, first, last = (
+        table[name].to_numpy() for name in ("question", "passage", "offset", "length", "first", "last")
+    )
     question, passage, offset, length = places
     questions, passages = _ids(tokenized / "questions.parquet"), _ids(tokenized / "passages.parquet")
     windows = Windows(questions, passages, question, passage, offset, length, question_tokens)

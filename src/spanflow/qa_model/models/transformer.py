@@ -33,7 +33,9 @@ class Transformer(SpanModel):
 
         config = pretrained(AutoConfig, encoder, revision)
         config.num_labels = 2
-        config.update({name: dropout for name, rate in vars(config).items() if "dropout" in name and type(rate) is float})
+        config.update(
+            {name: dropout for name, rate in vars(config).items() if "dropout" in name and type(rate) is float}
+        )
         return cls(_network(encoder, revision, config=config)[0], tokenizer)
 
     @classmethod

@@ -1,0 +1,33 @@
+"""The `spanflow` command."""
+
+import sys
+
+from typer import Typer
+
+from spanflow.cli import answering, data, operations, registry, training
+from spanflow.qa_model.errors import SpanflowError
+from spanflow.tasks.terminal import show_logs, stderr
+
+app = Typer(
+    help="Keep an extractive question-answering model trained.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+)
+for command in (
+    *(training.train, training.prepare, data.check, data.score, answering.evaluate, answering.ask),
+    *(registry.versions, registry.compare, registry.promote, registry.rollback),
+    *(operations.up, operations.deploy, operations.cache),
+):
+    app.command()(command)
+
+
+def main() -> None:
+    show_logs()
+    try:
+        app(prog_name="spanflow")
+    except (SpanflowError, OSError) as error:
+        stderr.print(f"Error: {error}", style="red")
+        sys.exit(1)

@@ -1,0 +1,18 @@
+"""Arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+Json = Annotated[bool, Option("--json", help="Print one JSON object, and all else on stderr.")]
+Name = Annotated[str, Option(help="The model's name in the registry.")]
+ModelArgument = Annotated[
+    str, Argument(metavar="MODEL", help="A version, an alias, a models:/ URI, a bundle folder or hf:NAME.")
+]
+Data = Annotated[
+    list[str] | None,
+    Option(metavar="SRC", help="squad, squad-v2, sample, a path, a folder, a glob or a URL. Repeatable."),
+]
+Changes = Annotated[list[str] | None, Option("--set", metavar="STAGE.NAME=VALUE", help="Change a setting. Repeatable.")]
+Config = Annotated[Path | None, Option(metavar="FILE", help="YAML or TOML with data, eval, model, name and settings.")]

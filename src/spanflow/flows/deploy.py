@@ -1,0 +1,128 @@
+"""Making the pools, the deployments in prefect.yaml and the dead-run automation on a Prefect server."""
+
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import yaml
+from prefect import get_client
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.actions import DeploymentScheduleCreate, WorkPoolCreate
+from prefect.client.schemas.objects import ConcurrencyOptions
+from prefect.client.schemas.schedules import CronSchedule
+from prefect.events.schemas.automations import AutomationCore
+from prefect.exceptions import ObjectAlreadyExists, ObjectNotFound
+from prefect.utilities.callables import parameter_schema
+from prefect.utilities.importtools import import_object
+from prefect.workers.process import ProcessWorker
+from pydantic import ValidationError
+
+from spanflow.flows.request import Config
+from spanflow.qa_model.errors import SpanflowError
+
+_CREDENTIAL = re.compile(r"://[^/]*@|://.*[?&][^=&]*(token|key|sig|secret|password|credential|auth)[^=&]*=", re.I)
+_DEAD_RUNS = {
+    "name": "spanflow: end dead runs",
+    "description": "A run whose worker died with it would stay Running for ever, and hold its schedule's only slot.",
+    "trigger": {
+        "type": "event",
+        "posture": "Proactive",
+        "match": {"prefect.resource.id": "prefect.flow-run.*"},
+        "match_related": {"prefect.resource.id": "prefect.tag.spanflow"},
+        "after": ["prefect.flow-run.heartbeat"],
+        "expect": ["prefect.flow-run.*"],
+        "for_each": ["prefect.resource.id"],
+        "threshold": 1,
+        "within": 90,
+    },
+    "actions": [{"type": "change-flow-run-state", "state": "CRASHED", "message": "Its heartbeat has stopped."}],
+}
+
+
+def deploy(config: Config | None = None, cron: str | None = None, timezone: str | None = None) -> dict[str, Any]:
+    """Whatever is not given stays as it is on the server. A `config` starts the schedule."""
+    if config and any(_CREDENTIAL.search(source) for role in ("data", "eval") for source in config.get(role, ())):
+        raise SpanflowError(
+            "A source's URL holds a credential, and Prefect would store it. "
+            "Put the URL in a variable on the workers, and name the source env:VARIABLE."
+        )
+    _cron(cron or "0 0 * * *", timezone)
+    specs = yaml.safe_load(Path(__file__).with_name("prefect.yaml").read_text(encoding="utf-8"))["deployments"]
+    outcome: dict[str, Any] = {"pools": sorted({spec["work_pool"]["name"] for spec in specs}), "deployments": []}
+    with get_client(sync_client=True) as client:
+        for pool in outcome["pools"]:
+            _make_pool(client, pool)
+        for spec in specs:
+            name = f"{import_object(spec['entrypoint']).name}/{spec['name']}"
+            kept = _scheduled(client, name, spec["schedules"][0], config, cron, timezone) if "schedules" in spec else {}
+            _make_deployment(client, spec, **kept)
+            outcome["deployments"].append(name)
+            for each in kept.get("schedules", ())[:1]:
+                outcome["schedule"] = {**each.schedule.model_dump(mode="json"), "active": each.active}
+        if not client.read_automations_by_name(str(_DEAD_RUNS["name"])):
+            client.create_automation(AutomationCore.model_validate(_DEAD_RUNS))
+    return outcome
+
+
+def _cron(cron: str, timezone: str | None) -> CronSchedule:
+    try:
+        return CronSchedule(cron=cron, timezone=timezone)
+    except ValidationError as error:
+        raise SpanflowError(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
+
+
+def _make_pool(client: SyncPrefectClient, name: str) -> None:
+    template = ProcessWorker.get_default_base_job_template()
+    with suppress(ObjectAlreadyExists):
+        client.create_work_pool(WorkPoolCreate(name=name, type="process", base_job_template=template))
+
+
+def _scheduled(
+    client: SyncPrefectClient,
+    name: str,
+    default: dict[str, Any],
+    config: Config | None,
+    cron: str | None,
+    timezone: str | None,
+) -> dict[str, Any]:
+    """The schedules and parameters that the scheduled deployment should have."""
+    weekly = _cron(default["cron"], default["timezone"])
+    schedules = [DeploymentScheduleCreate(schedule=weekly, active=default["active"], slug=default["slug"])]
+    parameters, paused = {}, False
+    with suppress(ObjectNotFound):
+        found = client.read_deployment_by_name(name)
+        parameters, paused = found.parameters, found.paused
+        if found.schedules or not (config or cron or timezone):
+            fields = set(DeploymentScheduleCreate.model_fields)
+            schedules = [DeploymentScheduleCreate(**each.model_dump(include=fields)) for each in found.schedules]
+    if config:
+        parameters = {"config": config}
+    if config or cron or timezone:
+        if not parameters:
+            raise SpanflowError("The schedule has nothing to retrain yet: give --config FILE too.")
+        first = schedules[0]
+        before = first.schedule if isinstance(first.schedule, CronSchedule) else weekly
+        if cron or timezone:
+            first.schedule = _cron(cron or before.cron, timezone or before.timezone)
+        first.active, paused = True, False
+    return {"schedules": schedules, "parameters": parameters, "paused": paused}
+
+
+def _make_deployment(client: SyncPrefectClient, spec: dict[str, Any], **scheduled: Any) -> None:
+    flow, limit = import_object(spec["entrypoint"]), spec.get("concurrency_limit", {})
+    client.create_deployment(
+        client.create_flow(flow),
+        spec["name"],
+        entrypoint=spec["entrypoint"],
+        description=flow.description.partition("\n")[0],
+        tags=spec["tags"],
+        work_pool_name=spec["work_pool"]["name"],
+        job_variables=spec["work_pool"]["job_variables"],
+        pull_steps=[],
+        parameter_openapi_schema=parameter_schema(flow).model_dump_for_openapi(),
+        enforce_parameter_schema=True,
+        concurrency_limit=limit.get("limit"),
+        concurrency_options=ConcurrencyOptions(collision_strategy=limit["collision_strategy"]) if limit else None,
+        **scheduled,
+    )

@@ -1,0 +1,95 @@
+"""A Prefect server for one command, on a thread of its process.
+
+Prefect's own temporary server is a second process, which imports Prefect again, outlives a kill -9, and can lose the
+last task states when it stops.
+"""
+
+import contextvars
+import logging
+import os
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import httpx
+
+from spanflow.qa_model.errors import SpanflowError
+from spanflow.tasks.workspace import Workspace
+
+
+def require_server(address: str) -> None:
+    try:
+        httpx.get(f"{address.rstrip('/')}/health", timeout=10)
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        raise SpanflowError(f"The Prefect server at {address} (PREFECT_API_URL) cannot be reached: {error}") from None
+
+
+@contextmanager
+def prefect_server() -> Iterator[None]:
+    """Inside, flows report to PREFECT_API_URL, or to the local stack, or else to a server started here."""
+    workspace = Workspace()
+    address = workspace.address("PREFECT_API_URL")
+    if "PREFECT_API_URL" not in os.environ:
+        (workspace.home / "prefect").mkdir(parents=True, exist_ok=True)
+        os.environ.setdefault("PREFECT_HOME", str(workspace.home / "prefect"))
+    from prefect import settings
+
+    if address:
+        require_server(address)
+        with settings.temporary_settings({settings.PREFECT_API_URL: address}), _quiet():
+            yield
+        return
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        database = workspace.home / "prefect" / "prefect.db"
+        here = {
+            settings.PREFECT_API_URL: f"http://127.0.0.1:{listener.getsockname()[1]}/api",
+            settings.PREFECT_API_DATABASE_CONNECTION_URL: f"sqlite+aiosqlite:///{database}",
+            settings.PREFECT_API_BLOCKS_REGISTER_ON_START: False,
+        }
+        with settings.temporary_settings(here), _serving(listener, workspace), _quiet():
+            yield
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Prefect's lines go to its server only, as spanflow says the same more briefly. All are sent before it stops."""
+    from prefect.events.worker import EventsWorker
+    from prefect.logging.handlers import APILogWorker
+
+    logger = logging.getLogger("prefect")
+    silent = logging.NullHandler()
+    logger.addHandler(silent)
+    logger.propagate = False
+    try:
+        yield
+    finally:
+        EventsWorker.drain_all(timeout=10)
+        APILogWorker.drain_all(timeout=10)
+        logger.removeHandler(silent)
+        logger.propagate = True
+
+
+@contextmanager
+def _serving(listener: socket.socket, workspace: Workspace) -> Iterator[None]:
+    import uvicorn
+    from prefect.server.api.server import create_app
+
+    app = create_app(ephemeral=True, ignore_cache=True)
+    server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=2))
+    thread = threading.Thread(target=contextvars.copy_context().run, args=(server.run, [listener]), daemon=True)
+    with workspace.lock("prefect"):  # two first runs would both migrate the database
+        thread.start()
+        while thread.is_alive() and not server.started:
+            time.sleep(0.02)
+    if not server.started:
+        raise SpanflowError(
+            f"The embedded Prefect server did not start. Its files are in {workspace.home / 'prefect'}."
+        )
+    try:
+        yield
+    finally:
+        server.should_exit = True
+        thread.join(timeout=10)

@@ -1,0 +1,54 @@
+"""Running the flows in this process, as the command line and `spanflow.train` do."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from spanflow.flows.embedded import prefect_server
+from spanflow.flows.request import Config, Request, Sources, anchored, layered, listed, read_config
+from spanflow.qa_model.errors import redact
+from spanflow.qa_model.presets import Changes
+from spanflow.tasks.sources import source_files
+
+
+def configured(config: str | Path | None, settings: Changes | None = None, **options: Any) -> Config:
+    """One config from a file and options. Mistakes in it are found here, before any server starts."""
+    changes = anchored(layered(None, settings, **options), Path.cwd())
+    merged = layered(read_config(Path(config)) if config else None, changes)
+    Request.of(merged)
+    return merged
+
+
+def _ready(config: Config) -> Config:
+    """A URL that could hold a credential travels in the environment, since Prefect stores a run's parameters."""
+    for role in {"data", "eval"} & set(config):
+        source_files(config[role])
+        for at, source in enumerate(listed(config[role])):
+            if redact(source) != source:
+                os.environ[variable := f"SPANFLOW_{role.upper()}_{at}"] = source
+                config[role][at] = f"env:{variable}"
+    return config
+
+
+def train(
+    data: Sources | None = None,
+    eval: Sources | None = None,
+    model: str | None = None,
+    name: str | None = None,
+    settings: Changes | None = None,
+    config: str | Path | None = None,
+) -> dict[str, Any]:
+    """Run the whole pipeline, and return what `spanflow train --json` prints."""
+    merged = _ready(configured(config, settings, data=data, eval=eval, model=model, name=name))
+    with prefect_server():
+        from spanflow.flows.pipeline import retrain
+
+        return retrain(config=merged)
+
+
+def prepare(config: Config) -> dict[str, Any]:
+    config = _ready(config)
+    with prefect_server():
+        from spanflow.flows.pipeline import prepare
+
+        return prepare(config)

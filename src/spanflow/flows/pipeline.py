@@ -1,0 +1,112 @@
+"""The flows. `retrain` is the whole pipeline."""
+
+from typing import Any
+
+from prefect import flow
+from prefect.artifacts import create_markdown_artifact
+
+from spanflow import DEFAULT_NAME
+from spanflow.flows.request import Config, Request, Sources, layered, listed
+from spanflow.flows.running import announce_failure, running
+from spanflow.qa_model.presets import Changes
+from spanflow.tasks.download import download
+from spanflow.tasks.evaluate import evaluate
+from spanflow.tasks.order import Order
+from spanflow.tasks.prepare import filter_lengths, ingest, tokenize
+from spanflow.tasks.promote import promote
+from spanflow.tasks.register import register
+from spanflow.tasks.stage import Result
+from spanflow.tasks.train import train
+
+
+@flow(persist_result=False, on_failure=[announce_failure], on_crashed=[announce_failure])
+def retrain(
+    data: Sources | None = None,
+    eval: Sources | None = None,
+    model: str | None = None,
+    name: str | None = None,
+    settings: Changes | None = None,
+    config: Config | None = None,
+) -> dict[str, Any]:
+    """Prepare the data, train, and promote the new version if it beats the champion.
+
+    Args:
+        data: Training sources: squad (the default), squad-v2, sample, paths or URLs.
+        eval: A test set, in place of a split of the data.
+        model: A preset: tiny, fast (the default), accurate, bilinear or affinity.
+        name: The name in MLflow's registry.
+        settings: Changes such as "train.epochs=3". Each leaves the others as they are.
+        config: What `spanflow deploy --config` stored. The parameters above are laid over it.
+    """
+    run = Request.of(layered(config, settings, data=data, eval=eval, model=model, name=name))
+    with running():
+        files = download(run.data, run.eval)
+        corpus = ingest(files, run.settings.ingest)
+        tokens = tokenize(corpus, run.settings.model)
+        windows = filter_lengths(tokens, run.settings.filter)
+        trained = train(Order.of(run.name, run.preset, run.settings, corpus, tokens, windows))
+        scored = evaluate(trained, corpus)
+        registered = register(trained, scored)
+        decision = promote(registered.version, corpus, run.settings.gate)
+
+    prepared = _stages(download=files, ingest=corpus, tokenize=tokens, filter=windows)
+    return {
+        "name": run.name,
+        "version": registered.version.number,
+        "run_id": registered.version.run_id,
+        "promoted": decision.promoted,
+        "champion": decision.champion,
+        "reason": decision.reason,
+        **scored.facts["scores"],
+        "counts": corpus.facts | windows.facts,
+        "stages": prepared | _stages(train=trained, evaluate=scored, register=registered, promote=decision),
+    }
+
+
+@flow(persist_result=False)
+def prepare(config: Config) -> dict[str, Any]:
+    """The pipeline up to the training windows."""
+    run = Request.of(config)
+    with running():
+        files = download(run.data, run.eval)
+        corpus = ingest(files, run.settings.ingest)
+        tokens = tokenize(corpus, run.settings.model)
+        windows = filter_lengths(tokens, run.settings.filter)
+    return {
+        "counts": corpus.facts | windows.facts,
+        "folders": {output.recipe.stage: str(output.path) for output in (corpus, tokens, windows)},
+        "stages": _stages(download=files, ingest=corpus, tokenize=tokens, filter=windows),
+    }
+
+
+@flow(name="train", persist_result=False)
+def train_on_gpu(order: dict[str, Any]) -> None:
+    """Carry out one training. `retrain` starts this, and reads the model from the cache."""
+    from spanflow.tasks.training import train_here
+
+    with running():
+        train_here(Order.model_validate(order), expects_gpu=True)
+
+
+@flow(persist_result=False)
+def compare(a: str | int, b: str | int, data: Sources | None = None, name: str = DEFAULT_NAME) -> dict[str, Any]:
+    """Compare two models question by question, and put the report in MLflow.
+
+    Args:
+        a: A version, an alias, or a file of predictions.
+        b: The same. Differences are B minus A.
+        data: The questions. By default, B's test set.
+        name: The name in MLflow's registry.
+    """
+    from spanflow.tasks.compare import compare
+
+    with running():
+        summary, _ = compare(str(a), str(b), listed(data), name)
+    low, high = summary["interval"]
+    verdict = f"B against A: **{summary['verdict']}**, {summary['delta_f1']:+.2f} F1 ({low:+.2f} to {high:+.2f})."
+    create_markdown_artifact(f"{verdict}\n\n[The report](<{summary['report']}>)", "comparison")
+    return summary
+
+
+def _stages(**results: Result) -> dict[str, str]:
+    return {name: "cached" if result.cached else "ran" for name, result in results.items()}

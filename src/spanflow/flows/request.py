@@ -1,0 +1,82 @@
+"""What one run is asked to do: a config, with options laid over it so that each changes only itself."""
+
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import yaml
+
+from spanflow import DEFAULT_NAME
+from spanflow.data import catalogue
+from spanflow.qa_model.errors import SpanflowError
+from spanflow.qa_model.presets import Changes, dotted, resolve
+from spanflow.qa_model.settings import Settings
+from spanflow.tasks.sources import is_path
+from spanflow.tasks.tracking import check_name
+
+Sources = str | list[str]
+Config = dict[str, Any]  # "data", "eval", "model", "name", and settings as in {"train.epochs": 3}
+_OPTIONS = ("data", "eval", "model", "name")
+
+
+def listed(sources: Sources | None) -> list[str]:
+    listing = [sources] if isinstance(sources, str) else sources or []
+    if not isinstance(listing, list) or not all(isinstance(source, str) and source for source in listing):
+        raise SpanflowError(f"A source is a name, a path or a URL, or a list of them, not {sources!r}.")
+    return listing
+
+
+def layered(config: Config | None, settings: Changes | None = None, **options: Any) -> Config:
+    given = {option: value for option, value in options.items() if value}
+    return dotted(config) | dotted(settings) | given
+
+
+def anchored(config: Config, folder: Path) -> Config:
+    """With every path made absolute, since a worker runs somewhere else."""
+
+    def absolute(path: str) -> str:
+        return str(folder.absolute() / Path(path).expanduser())
+
+    config = dict(config)
+    for role in {"data", "eval"} & set(config):
+        config[role] = [absolute(source) if is_path(source) else source for source in listed(config[role])]
+    if isinstance(vectors := config.get("model.vectors"), str):
+        config["model.vectors"] = absolute(vectors)
+    if isinstance(encoder := config.get("model.encoder"), str) and Path(absolute(encoder)).is_dir():
+        config["model.encoder"] = absolute(encoder)
+    return config
+
+
+def read_config(path: Path) -> Config:
+    """YAML, JSON or TOML. Its paths are relative to the file."""
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        config = tomllib.loads(text) if path.suffix.lower() == ".toml" else yaml.safe_load(text)
+        if not isinstance(config, dict):
+            raise ValueError(f"expected a mapping of {', '.join(_OPTIONS)} and settings")
+        config = dotted(config)
+    except (OSError, ValueError, RecursionError, yaml.YAMLError) as error:
+        raise SpanflowError(f"Cannot read the config {path}: {' '.join(str(error).split())}") from None
+    if "model.preset" in config:  # where `model` is a section, it cannot also be the preset's name
+        config["model"] = config.pop("model.preset")
+    return anchored(config, path.parent)
+
+
+@dataclass(frozen=True)
+class Request:
+    data: list[str]
+    eval: list[str]
+    preset: str
+    name: str
+    settings: Settings
+
+    @classmethod
+    def of(cls, config: Config) -> Self:
+        data, preset = listed(config.get("data", "squad")), str(config.get("model", "fast"))
+        has_own_test_set = len(data) == 1 and data[0] in catalogue.SQUAD
+        test = listed(config.get("eval")) or (data if has_own_test_set else [])
+        if not data:
+            raise SpanflowError("The config's `data` names no source.")
+        settings = resolve(preset, {name: value for name, value in config.items() if name not in _OPTIONS})
+        return cls(data, test, preset, check_name(str(config.get("name", DEFAULT_NAME))), settings)

@@ -1,0 +1,43 @@
+"""What surrounds the stages of any flow run: its log, its lease on the cache, and word of its failure."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from prefect import get_run_logger
+from prefect.client.schemas.objects import FlowRun, State
+
+from spanflow import DEFAULT_NAME
+from spanflow.qa_model.errors import redact
+from spanflow.tasks import cache
+from spanflow.tasks.notify import announce
+
+
+class _ToPrefect(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self.run_logger = get_run_logger()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.run_logger.log(record.levelno, "%s", record.getMessage())
+
+
+@contextmanager
+def running() -> Iterator[None]:
+    logger, handler = logging.getLogger("spanflow"), _ToPrefect()
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    logger.propagate = False
+    try:
+        with cache.leased():
+            yield
+    finally:
+        logger.removeHandler(handler)
+
+
+def announce_failure(flow: Any, flow_run: FlowRun, state: State) -> None:
+    parameters = flow_run.parameters
+    name = parameters.get("name") or (parameters.get("config") or {}).get("name", DEFAULT_NAME)
+    cause = (state.message or "").rpartition("SpanflowError: ")[2]
+    announce("failed", name, {"reason": redact(cause), "flow_run": str(flow_run.id)})

@@ -1,0 +1,22 @@
+"""The evaluate stage: a reader answers every question, against the clock."""
+
+import time
+from typing import Any
+
+import polars as pl
+
+from spanflow.qa_model.data.questions import QuestionSet
+from spanflow.qa_model.evaluation import results
+from spanflow.qa_model.reader import Reader
+
+
+def examine(reader: Reader, questions: QuestionSet) -> tuple[pl.DataFrame, dict[str, Any], dict[str, Any]]:
+    """The results, their summary, and the model's speed and size."""
+    started = time.perf_counter()
+    table = results.of_reader(questions, reader)
+    cost = {
+        "questions_per_second": len(questions) / (time.perf_counter() - started),
+        "device": reader.model.device.type,
+        "million_parameters": sum(parameter.numel() for parameter in reader.model.parameters()) / 1e6,
+    }
+    return table, results.summary(table), cost

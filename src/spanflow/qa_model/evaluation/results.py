@@ -1,0 +1,71 @@
+"""How one model did on one set of questions: a table with a row for each question, in the set's order."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from spanflow.qa_model.data.fingerprints import fingerprints, were_seen
+from spanflow.qa_model.data.questions import QuestionSet
+from spanflow.qa_model.evaluation.calibration import calibration_error
+from spanflow.qa_model.evaluation.metrics import mark
+from spanflow.qa_model.evaluation.score import matched
+from spanflow.qa_model.evaluation.slices import SLICES, slice_columns
+from spanflow.qa_model.evaluation.statistics import interval
+
+if TYPE_CHECKING:
+    from spanflow.qa_model.reader import Reader
+
+
+def _table(questions: QuestionSet, predictions: Sequence[str | None], **known: Sequence[Any]) -> pl.DataFrame:
+    marks = mark(questions.texts, questions.answers, predictions)
+    optional = {"prediction": pl.String(), "start": pl.Int64(), "score": pl.Float64(), "seen": pl.Boolean()}
+    columns = {
+        "id": [question.id for question in questions.questions],
+        "passage": questions.passages()[1],
+        **dict.fromkeys(optional, [None] * len(questions)),
+        **{"prediction": predictions, **known},
+        **{"exact_match": marks.exact_match, "f1": marks.f1, "metric": marks.metric},
+        **slice_columns(questions),
+    }
+    return pl.DataFrame(columns, schema_overrides=optional)
+
+
+def of_predictions(questions: QuestionSet, predictions: Mapping[str, str]) -> pl.DataFrame:
+    return _table(questions, matched(((each.id, each.text, each.context) for each in questions.questions), predictions))
+
+
+def of_reader(questions: QuestionSet, reader: Reader) -> pl.DataFrame:
+    """`seen` says whether the model has learnt from the passage, and is null if that is unknown."""
+    answers = reader.answer_many(questions.texts, questions.contexts)
+    known: dict[str, Any] = {"start": [each.start for each in answers], "score": [each.score for each in answers]}
+    if reader.seen is not None:
+        passages, passage_of = questions.passages()
+        known["seen"] = were_seen([fingerprints(text) for text in passages], reader.seen)[passage_of].tolist()
+    return _table(questions, [each.answer for each in answers], **known)
+
+
+def slices(results: pl.DataFrame) -> list[tuple[str, str, pl.Series]]:
+    """The kind, the name and the rows of each slice that has questions."""
+    every = [(kind, name, results[kind] == name) for kind, names in SLICES.items() for name in names]
+    return [each for each in every if each[2].any()]
+
+
+def summary(results: pl.DataFrame) -> dict[str, Any]:
+    f1, exact = results["f1"].to_numpy(), results["exact_match"].to_numpy()
+    scored = not results["score"].has_nulls()
+    return {
+        "exact_match": float(exact.mean()),
+        "f1": float(f1.mean()),
+        "total": len(results),
+        "metric": results["metric"][0],
+        "f1_interval": interval(f1, results["passage"].to_numpy()),
+        "calibration_error": calibration_error(results["score"].to_numpy(), exact / 100) if scored else None,
+        "seen_questions": None if results["seen"].has_nulls() else int(results["seen"].sum()),
+        "slices": [
+            {"by": kind, "slice": name, "total": int(rows.sum()), "f1": float(f1[rows].mean())}
+            for kind, name, rows in slices(results)
+        ],
+    }

@@ -1,0 +1,68 @@
+"""A model's answers to a test set, cached. The evaluate stage, the gate and comparisons all get them here."""
+
+from __future__ import annotations
+
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from spanflow.qa_model.files import folder_digests, read_json, value_digest
+from spanflow.tasks.cache import Output, cached
+from spanflow.tasks.keys import Recipe
+from spanflow.tasks.models import Model
+from spanflow.tasks.registry import Version
+
+if TYPE_CHECKING:
+    from spanflow.qa_model.data.questions import QuestionSet
+    from spanflow.qa_model.evaluation.report import Side
+
+
+@dataclass(frozen=True)
+class Exam:
+    """A test set on disk."""
+
+    folder: Path
+    digest: str
+
+    @classmethod
+    def at(cls, folder: Path) -> Self:
+        return cls(folder, value_digest(folder_digests(folder)))
+
+    def questions(self) -> QuestionSet:
+        from spanflow.qa_model.data.questions import QuestionSet
+
+        return QuestionSet.read(self.folder)
+
+
+def answers(model: Model, exam: Exam) -> Output:
+    """`results.parquet` has a row for each question. The facts are the "scores", and the "cost" in speed and size."""
+
+    def build(out: Path) -> dict[str, Any]:
+        from spanflow.qa_model.evaluation.examine import examine
+
+        questions = exam.questions()
+        results, scores, cost = examine(model.reader(abstain=not all(questions.answers)), questions)
+        results.write_parquet(out / "results.parquet")
+        return {"scores": scores, "cost": cost}
+
+    inputs = {"model": model.digest, "questions": exam.digest}
+    libraries = ["tokenizers", "transformers", "nltk"]
+    return cached(Recipe.of("evaluate", "spanflow.qa_model.evaluation.examine", libraries, inputs, {}), build)
+
+
+def side(model: Model, exam: Exam) -> Side:
+    """The model's results, with all that the registry knows of it."""
+    import polars as pl
+
+    from spanflow.qa_model.evaluation.report import Side
+
+    output = answers(model, exam)
+    results = pl.read_parquet(output.path / "results.parquet", glob=False)
+    if not isinstance(model.source, Version):
+        return Side(model.label, results, output.facts["cost"])
+    with tempfile.TemporaryDirectory() as scratch:
+        histograms, curve = (
+            read_json(model.source.download(f"{name}.json", Path(scratch))) for name in ("histograms", "curve")
+        )
+    return Side(model.label, results, output.facts["cost"], model.source.params(), histograms, curve)

@@ -1,0 +1,85 @@
+"""Having an order carried out on the `gpu` pool, and waiting for it.
+
+The child run's idempotency key is the training key and the number of runs of it that have ended. So identical runs on
+any hosts share one child, the orphan of a killed parent is taken up, and a failed child is followed by a new one.
+"""
+
+import logging
+import time
+from uuid import UUID
+
+import httpx
+from prefect import get_client
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.filters import FlowRunFilter
+from prefect.client.schemas.objects import TERMINAL_STATES, FlowRun, WorkerStatus
+from prefect.deployments import run_deployment
+from prefect.exceptions import ObjectNotFound
+from prefect.states import Cancelled
+
+from spanflow.qa_model.errors import SpanflowError
+from spanflow.tasks import cache
+from spanflow.tasks.cache import Output
+from spanflow.tasks.order import Order
+
+log = logging.getLogger(__name__)
+DEPLOYMENT = "train/gpu"
+
+
+def train_on_pool(order: Order) -> Output:
+    with get_client(sync_client=True) as client:
+        child = _wait(client, _start(client, order).id, order.settings.train.wait_minutes)
+    assert child.state
+    if output := cache.find(order.recipe):
+        return output.model_copy(update={"cached": False})
+    if child.state.is_completed():
+        raise SpanflowError(
+            "The gpu worker's model cannot be found here. Workers must share SPANFLOW_HOME or SPANFLOW_STORE."
+        )
+    cause = (child.state.message or "").rpartition("SpanflowError: ")[2]
+    raise SpanflowError(f"Training on the gpu pool ended as {child.state.name}: {cause}")
+
+
+def _start(client: SyncPrefectClient, order: Order) -> FlowRun:
+    named = {"name": {"like_": order.key}, "state": {"type": {"any_": list(TERMINAL_STATES)}}}
+    attempt = client.count_flow_runs(flow_run_filter=FlowRunFilter.model_validate(named))
+    while True:
+        try:
+            child = run_deployment(
+                DEPLOYMENT,
+                parameters={"order": order.model_dump(mode="json")},
+                flow_run_name=f"{order.preset}-{order.key}",
+                idempotency_key=f"{order.key}-{attempt}",
+                timeout=0,
+            )
+        except ObjectNotFound:
+            raise SpanflowError(f"There is no deployment {DEPLOYMENT}. `spanflow deploy` makes it.") from None
+        assert isinstance(child, FlowRun) and child.state
+        if not child.state.is_final():
+            return child
+        attempt += 1  # earlier runs were deleted, so the count fell short
+
+
+def _wait(client: SyncPrefectClient, child_id: UUID, wait_minutes: float) -> FlowRun:
+    """A busy worker is waited for without limit. Only having no worker, or no server, runs the clock."""
+    hopeful_at, warned = time.monotonic(), False
+    while True:
+        try:
+            child = client.read_flow_run(child_id)
+            assert child.state and child.work_pool_name
+            if child.state.is_final():
+                return child
+            workers = client.read_workers_for_work_pool(child.work_pool_name) if child.state.is_scheduled() else None
+            if workers is None or any(worker.status == WorkerStatus.ONLINE for worker in workers):
+                hopeful_at = time.monotonic()
+            elif time.monotonic() - hopeful_at > 60 * wait_minutes:
+                message = f"No worker came online in the {child.work_pool_name} pool within {wait_minutes:g} minutes."
+                client.set_flow_run_state(child_id, Cancelled(message=message), force=True)
+                raise SpanflowError(f"{message} Start one with `prefect worker start --pool gpu --limit 1`.")
+            elif not warned:
+                log.warning("train: no gpu worker is online. Waiting %g minutes for one.", wait_minutes)
+                warned = True
+        except httpx.HTTPError:
+            if time.monotonic() - hopeful_at > 60 * wait_minutes:
+                raise
+        time.sleep(1)

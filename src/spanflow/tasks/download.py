@@ -1,0 +1,56 @@
+"""The download stage. Each file is kept under the digest of its bytes, so later stages read what was hashed."""
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from spanflow.qa_model.files import file_digest
+from spanflow.tasks.cache import cached
+from spanflow.tasks.keys import Recipe
+from spanflow.tasks.sources import SourceFile, source_files
+from spanflow.tasks.stage import stage
+from spanflow.tasks.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Kept:
+    name: str
+    sha256: str
+    path: Path
+    cached: bool
+
+
+@dataclass(frozen=True)
+class Downloads:
+    data: list[Kept]
+    test: list[Kept]
+
+    @property
+    def cached(self) -> bool:
+        return all(file.cached for file in self.data + self.test)
+
+
+def _keep(file: SourceFile) -> Kept:
+    """A file with no pin is looked at afresh. Its digest then pins the copy, in case it is being written to."""
+    with tempfile.TemporaryDirectory(dir=Workspace().cache) as scratch:
+        if not file.sha256:
+            local = file.location if isinstance(file.location, Path) else file.fetch(Path(scratch))
+            file = replace(file, location=local, sha256=file_digest(local))
+        recipe = Recipe(stage="download", inputs={"sha256": file.sha256, "name": Path(file.name).name})
+        output = cached(recipe, lambda out: {"bytes": file.fetch(_made(out / "file")).stat().st_size})
+    ((name, sha256),) = output.files.items()
+    return Kept(file.name, sha256, output.path / name, output.cached)
+
+
+def _made(folder: Path) -> Path:
+    """A folder apart, so that a source may be called manifest.json."""
+    folder.mkdir()
+    return folder
+
+
+@stage("download")
+def download(data: Sequence[str], test: Sequence[str]) -> Downloads:
+    """Look at every source, and keep a copy of whatever is new."""
+    files = source_files(data), source_files(test, test=True)
+    return Downloads(*([_keep(file) for file in each] for each in files))

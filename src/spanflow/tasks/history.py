@@ -1,0 +1,126 @@
+"""Who was champion, when and why: a log in MLflow that is also the lock on the `champion` alias.
+
+MLflow's aliases have no compare-and-swap, but a run's parameter can be written only once. So entry N is parameter N of
+the model's history run, and of two runs on any hosts that decide against the same champion, only one can write it. The
+alias then follows the log, and whoever comes next finishes that if the writer died first.
+"""
+
+from __future__ import annotations
+
+import uuid
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Literal, Self
+
+from pydantic import BaseModel, Field
+
+from spanflow.qa_model.errors import SpanflowError
+from spanflow.tasks import registry, tracking
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
+_RUN_TAG = "spanflow.history"
+_APPLIED_TAG = "spanflow.applied"  # how many entries the alias is known to reflect
+
+
+class Entry(BaseModel):
+    outcome: Literal["promoted", "held", "rolled back"]
+    version: int
+    reason: str
+    by: Literal["gate", "hand"] = "hand"
+    case: str | None = None  # what the gate judged, so that it judges it once
+    during_hold: bool = False
+    delta_f1: float | None = None
+    interval: tuple[float, float] | None = None
+    at: datetime = Field(default_factory=lambda: datetime.now(UTC).replace(microsecond=0))
+    id: str = Field(default_factory=lambda: uuid.uuid4().hex[:12])  # MLflow lets an equal value be written twice
+
+
+class History:
+    def __init__(self, client: MlflowClient, name: str) -> None:
+        self.client, self.name = client, name
+        model = registry.registered_model(client, name)
+        if not model or _RUN_TAG not in model.tags:
+            raise SpanflowError(f"spanflow has registered no model named {name!r}.")
+        self.run_id = model.tags[_RUN_TAG]
+        self.read()
+
+    @classmethod
+    def create(cls, client: MlflowClient, name: str) -> Self:
+        """The model is made together with the tag that names its history, so that racing runs agree on one."""
+        from mlflow.exceptions import MlflowException
+
+        model = registry.registered_model(client, name)
+        if not model or _RUN_TAG not in model.tags:
+            run_id = client.create_run(tracking.experiment(client, name), run_name="champion history").info.run_id
+            client.set_terminated(run_id)
+            try:
+                if model:
+                    client.set_registered_model_tag(name, _RUN_TAG, run_id)
+                else:
+                    client.create_registered_model(name, {_RUN_TAG: run_id})
+            except MlflowException as error:
+                if error.error_code != "RESOURCE_ALREADY_EXISTS":
+                    raise
+                client.delete_run(run_id)
+        return cls(client, name)
+
+    def read(self) -> None:
+        run = self.client.get_run(self.run_id)
+        self.entries = [Entry.model_validate_json(value) for _, value in sorted(run.data.params.items())]
+        self.applied = int(run.data.tags.get(_APPLIED_TAG, 0))
+        self.deleted = run.info.lifecycle_stage == "deleted"
+
+    @property
+    def lineage(self) -> list[int]:
+        """The champion last, after those that rollbacks would return to."""
+        line: list[int] = []
+        for entry in self.entries:
+            if entry.outcome == "rolled back":
+                while line[-1] != entry.version:
+                    line.pop()
+            elif entry.outcome == "promoted" and line[-1:] != [entry.version]:
+                line.append(entry.version)
+        return line
+
+    @property
+    def champion(self) -> int | None:
+        return self.lineage[-1] if self.lineage else None
+
+    @property
+    def hold(self) -> Entry | None:
+        """The rollback that is keeping the gate shut."""
+        last = next((entry for entry in reversed(self.entries) if entry.outcome != "held"), None)
+        return last if last and last.outcome == "rolled back" else None
+
+    def append(self, entry: Entry) -> bool:
+        """False if someone else has written since the last read: what was decided on is then out of date."""
+        from mlflow.exceptions import MlflowException
+
+        place = len(self.entries)
+        try:
+            self.client.log_param(self.run_id, f"{place + 1:06d}", entry.model_dump_json(exclude_none=True))
+        except MlflowException:
+            self.read()
+            if len(self.entries) == place:
+                raise
+        self.settle()
+        return self.entries[place].id == entry.id
+
+    def settle(self) -> None:
+        """Make the alias and the log agree. An alias that someone has moved in MLflow itself is taken as meant."""
+        self.read()
+        if self.deleted:
+            self.client.restore_run(self.run_id)
+        while self.applied < len(self.entries):
+            known = len(self.entries)
+            if any(entry.outcome != "held" for entry in self.entries[self.applied :]):
+                self.client.set_registered_model_alias(self.name, "champion", str(self.champion))
+            self.client.set_tag(self.run_id, _APPLIED_TAG, str(known))
+            self.read()
+        known, alias = len(self.entries), registry.aliases(self.name).get("champion")
+        self.read()
+        if len(self.entries) != known:
+            self.settle()
+        elif alias is not None and alias != self.champion:
+            self.append(Entry(outcome="promoted", version=alias, reason="the alias was moved in MLflow"))

@@ -1,0 +1,98 @@
+"""The ingest, tokenize and filter stages. Each imports its work only on a miss, which keeps a rerun quick."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+from prefect.artifacts import create_markdown_artifact
+
+from spanflow.qa_model.errors import SpanflowError
+from spanflow.qa_model.files import file_digest, read_json
+from spanflow.qa_model.hub import hub_file, revision_of
+from spanflow.qa_model.settings import FilterSettings, IngestSettings, ModelSettings
+from spanflow.tasks.cache import Output, cached
+from spanflow.tasks.download import Downloads
+from spanflow.tasks.keys import Recipe
+from spanflow.tasks.stage import show_facts, stage
+
+log = logging.getLogger(__name__)
+
+
+@stage("ingest")
+def ingest(files: Downloads, settings: IngestSettings) -> Output:
+    """Check every answer against its passage, and split into train, validation and test."""
+
+    def build(out: Path) -> dict[str, Any]:
+        from spanflow.qa_model.data.ingest import ingest
+
+        data, test = ([(file.name, file.path) for file in each] for each in (files.data, files.test))
+        return ingest(data, test, settings, out)
+
+    inputs = {role: [[file.name, file.sha256] for file in getattr(files, role)] for role in ("data", "test")}
+    recipe = Recipe.of(
+        "ingest", "spanflow.qa_model.data.ingest", ["pyarrow", "fastexcel"], inputs, settings.model_dump()
+    )
+    output = cached(recipe, build)
+    if output.facts["rejected"]:
+        log.warning(
+            "ingest: %d questions were rejected. See %s", output.facts["rejected"], output.path / "rejected.parquet"
+        )
+    show_facts("data-counts", "Questions and passages on each side", output.facts)
+    return output
+
+
+@stage("tokenize")
+def tokenize(corpus: Output, model: ModelSettings) -> Output:
+    """Tokenize each training passage and question once, into Parquet."""
+    inputs, settings = {"questions": corpus.digest("train/")}, {}
+    if subwords := model.architecture == "transformer":
+        inputs["revision"], libraries = revision_of(model.encoder), ["tokenizers", "transformers"]
+    else:
+        vectors = Path(model.vectors).expanduser() if model.vectors else hub_file("stanfordnlp/glove", "glove.6B.zip")
+        if not vectors.is_file():
+            raise SpanflowError(f"model.vectors names {vectors.absolute()}, which is not a file.")
+        inputs["vectors"], libraries = file_digest(vectors), ["nltk"]
+        settings = {"dimensions": model.dimensions} if vectors.suffix == ".zip" else {}
+
+    def build(out: Path) -> dict[str, Any]:
+        from spanflow.qa_model.data.tokenize import tokenize_subwords, tokenize_words
+
+        if subwords:
+            return tokenize_subwords(corpus.path / "train", model.encoder, inputs["revision"], out)
+        return tokenize_words(corpus.path / "train", vectors, model.dimensions, out)
+
+    return cached(
+        Recipe.of("tokenize", "spanflow.qa_model.data.tokenize", [*libraries, "pyarrow"], inputs, settings), build
+    )
+
+
+@stage("filter")
+def filter_lengths(tokens: Output, settings: FilterSettings) -> Output:
+    """Take the caps from the length histograms, and cut the training windows."""
+    inputs = {"tokens": tokens.digest(), "longest_input": tokens.facts.get("longest_input")}
+
+    def build(out: Path) -> dict[str, Any]:
+        from spanflow.qa_model.data.filter import filter_by_length
+
+        return filter_by_length(tokens.path, settings, inputs["longest_input"], out)
+
+    output = cached(
+        Recipe.of("filter", "spanflow.qa_model.data.filter", ["polars"], inputs, settings.model_dump()), build
+    )
+    histograms = read_json(output.path / "histograms.json")
+    drawn = "\n\n".join(_bars(part, **histogram) for part, histogram in histograms.items())
+    create_markdown_artifact(drawn, "length-histograms", "Training questions by length")
+    show_facts("length-caps", "The caps, and what each removes from training", output.facts)
+    return output
+
+
+def _bars(part: str, lengths: list[int], counts: list[int], cap: int) -> str:
+    width = 1 + max(lengths) // 16
+    bins = [0] * (1 + max(lengths) // width)
+    for length, count in zip(lengths, counts):
+        bins[length // width] += count
+    rows = (
+        f"| {at * width}–{(at + 1) * width - 1} | {count:,} | {'█' * round(30 * count / max(bins))} |"
+        for at, count in enumerate(bins)
+    )
+    return "\n".join([f"### {part.title()} length (cap {cap})\n", "| Tokens | Questions | |", "|---|--:|---|", *rows])

@@ -1,0 +1,100 @@
+"""The promote stage: the new version is always the challenger, and is champion only if it passes the gate."""
+
+import logging
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from spanflow.qa_model.files import value_digest
+from spanflow.qa_model.settings import GateSettings
+from spanflow.tasks import registry, tracking
+from spanflow.tasks.answers import Exam, answers, side
+from spanflow.tasks.cache import Output
+from spanflow.tasks.history import Entry, History
+from spanflow.tasks.models import Model
+from spanflow.tasks.notify import announce
+from spanflow.tasks.registry import Version
+from spanflow.tasks.stage import stage
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Decision:
+    promoted: bool  # by this run
+    champion: int | None
+    reason: str
+    cached: bool
+
+
+@stage("promote", patient=True)
+def promote(version: Version, corpus: Output, settings: GateSettings) -> Decision:
+    """Put the version to the gate, unless the gate has already judged it on these questions by these rules."""
+    exam = Exam.at(corpus.path / "test")
+    case = value_digest([version.number, exam.digest, settings.model_dump()])
+    with tracking.connected() as client:
+        history = History(client, version.name)
+        history.settle()
+        while True:
+            number = registry.aliases(version.name).get("champion")
+            if earlier := _already_decided(history, version, number, case):
+                return Decision(False, number, earlier, cached=True)
+            client.set_registered_model_alias(version.name, "challenger", str(version.number))
+            if history.hold:
+                verdict = _held("a rollback holds promotion until the next `spanflow promote`", during_hold=True)
+            else:
+                verdict = _judge(version, registry.get(version.name, number) if number else None, exam, settings)
+            entry = Entry(version=version.number, by="gate", case=case, **verdict)
+            if history.append(entry):
+                break
+    log.info("promote: %s %s, as %s.", version, entry.outcome, entry.reason)
+    details = entry.model_dump(mode="json", include={"version", "reason", "by", "delta_f1", "interval"})
+    announce(entry.outcome, version.name, details)
+    promoted = entry.outcome == "promoted"
+    return Decision(promoted, version.number if promoted else number, entry.reason, cached=False)
+
+
+def _already_decided(history: History, version: Version, champion: int | None, case: str) -> str | None:
+    """A version that only met a hold is undecided again once the hold is lifted."""
+    if version.number == champion:
+        return "it is the champion already"
+    for entry in reversed(history.entries):
+        if entry.case == case and (history.hold or not entry.during_hold):
+            return f"it was {entry.outcome} on {entry.at:%Y-%m-%d}, as {entry.reason}"
+    return None
+
+
+def _held(reason: str, **more: Any) -> dict[str, Any]:
+    return {"outcome": "held", "reason": reason, **more}
+
+
+def _judge(challenger: Version, champion: Version | None, exam: Exam, settings: GateSettings) -> dict[str, Any]:
+    from spanflow.qa_model.evaluation import gate, report
+    from spanflow.qa_model.evaluation.paired import Pair
+
+    if objection := gate.below_floor(answers(Model.of_version(challenger), exam).facts["scores"]["f1"], settings):
+        return _held(objection)
+    if not champion:
+        return {"outcome": "promoted", "reason": "there was no champion"}
+    if objection := gate.shrunk(int(champion.tag("train_questions")), int(challenger.tag("train_questions")), settings):
+        return _held(objection)
+
+    models = Model.of_version(champion), Model.of_version(challenger)
+    a, b = (side(model, exam) for model in models)
+    with tracking.connected() as client:
+        client.log_text(
+            challenger.run_id, report.render(exam.questions(), [a, b], report.comparison(a, b)), "gate.html"
+        )
+    pair = Pair(a.results, b.results).unseen()
+    difference = {name: pair.difference()[name] for name in ("delta_f1", "interval")} if pair.passages else {}
+    objection = gate.on_own_test(pair, settings)
+    if not objection and champion.tag("test") != exam.digest:
+        with tempfile.TemporaryDirectory() as scratch:
+            old_exam = Exam.at(champion.download("test", Path(scratch)))
+            objection = gate.on_champions_test(Pair(*(side(model, old_exam).results for model in models)), settings)
+    if objection:
+        return _held(objection, **difference)
+    verb = "beats" if settings.rule == "better" else "is not worse than"
+    reason = f"it {verb} version {champion.number} ({pair.delta:+.1f} F1 on {pair.passages:,} passages)"
+    return {"outcome": "promoted", "reason": reason, **difference}

@@ -1,0 +1,55 @@
+"""One process of a torchrun job. Rank 0 hands the order round, so other nodes start with no arguments:
+
+torchrun --nnodes 2 --node-rank 1 --master-addr HEAD --nproc-per-node gpu -m spanflow.tasks.rank
+"""
+
+import os
+import signal
+import sys
+import threading
+from pathlib import Path
+
+import torch
+import torch.distributed as dist
+
+from spanflow.qa_model.errors import SpanflowError
+from spanflow.qa_model.files import read_json, write_json
+from spanflow.qa_model.training import ranks
+from spanflow.tasks import cache
+from spanflow.tasks.order import Order
+from spanflow.tasks.terminal import show_logs
+from spanflow.tasks.torchrun import EXCHANGE
+from spanflow.tasks.training import run_rank
+
+
+def _stop_with_launcher() -> None:
+    """The launcher's end of the pipe closes however it ends, even by kill -9."""
+    os.read(sys.stdin.fileno(), 1)
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
+def main() -> None:
+    if torch.cuda.is_available():
+        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
+    dist.init_process_group("cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo")
+    exchange = Path(os.environ[EXCHANGE]) if EXCHANGE in os.environ else None
+    if ranks.rank() == 0:
+        show_logs()
+        threading.Thread(target=_stop_with_launcher, daemon=True).start()
+    job = ranks.from_leader(lambda: read_json(Path(os.environ[EXCHANGE]) / "job.json"))
+    order = Order.model_validate_json(job["order"])
+    try:
+        with cache.leased():
+            order.gather()
+            facts = run_rank(order, Path(job["out"]), job["expects_gpu"])
+    except (SpanflowError, InterruptedError) as error:
+        if exchange:
+            write_json(exchange / "error.json", str(error))
+        sys.exit(str(error))
+    if exchange and ranks.rank() == 0:
+        write_json(exchange / "facts.json", facts)
+    dist.destroy_process_group()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,147 @@
+"""From what a user names (a built-in, a path, a folder, a glob, a URL) to the files that it stands for right now."""
+
+import glob
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from urllib.parse import unquote, urlsplit
+
+from spanflow.data import catalogue
+from spanflow.qa_model.data.formats import SUFFIXES
+from spanflow.qa_model.errors import SpanflowError
+from spanflow.qa_model.files import file_digest
+from spanflow.tasks.workspace import Workspace
+
+_ATTEMPTS = 3
+
+
+@dataclass(frozen=True)
+class SourceFile:
+    name: str  # for messages and for the format; never a host or a folder above the source
+    location: Path | str = field(repr=False)  # a URL can hold a credential
+    sha256: str | None = None  # if it is pinned
+
+    def fetch(self, folder: Path) -> Path:
+        """Copy it into `folder`, and check it against its pin."""
+        target = folder / PurePosixPath(self.name).name
+        if isinstance(self.location, Path):
+            shutil.copyfile(self.location, target)
+        elif self.location.startswith(("http://", "https://")):
+            _download(self.location, target)
+        else:
+            with _remote_errors(self.location):
+                import fsspec
+
+                system, path = fsspec.url_to_fs(self.location, use_listings_cache=False)
+                system.get_file(path, str(target))
+        if self.sha256 and (found := file_digest(target)) != self.sha256:
+            raise SpanflowError(f"{self.location} has the SHA-256 checksum {found}, but {self.sha256} was expected.")
+        return target
+
+
+def _download(url: str, target: Path) -> None:
+    import httpx
+
+    for attempt in range(1, _ATTEMPTS + 1):
+        try:
+            with httpx.stream("GET", url, follow_redirects=True, timeout=60) as response, target.open("wb") as file:
+                if response.is_success:
+                    return file.writelines(response.iter_bytes())
+            cause = f"the server answered {response.status_code} {response.reason_phrase}"
+            passing = response.is_server_error or response.status_code == 429
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            cause, passing = str(error) or type(error).__name__, True
+        if not passing or attempt == _ATTEMPTS:
+            raise SpanflowError(f"Cannot download {url} ({cause}).") from None
+        time.sleep(attempt)
+    return None
+
+
+@contextmanager
+def _remote_errors(url: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # each file system has errors of its own
+        raise SpanflowError(f"Cannot read {url} ({type(error).__name__}: {error}).") from None
+
+
+def is_path(source: str) -> bool:
+    return source not in catalogue.NAMES and "://" not in source and not source.startswith("env:")
+
+
+def _is_data(name: str) -> bool:
+    hidden = any(part.startswith((".", "~$")) for part in PurePosixPath(name).parts)
+    return name.lower().endswith(SUFFIXES) and not hidden
+
+
+def _local(source: str) -> list[SourceFile]:
+    path = Path(source).expanduser().absolute()
+    if path.is_file():
+        return [SourceFile(path.name, path)]
+    if not path.is_dir() and not glob.has_magic(source):
+        names = ", ".join(catalogue.NAMES)
+        raise SpanflowError(f"There is no file or folder {path}. (The built-in sources are {names}.)")
+    root = next(folder for folder in (path, *path.parents) if folder.is_dir())
+    matches = root.glob("**/*" if root == path else path.relative_to(root).as_posix())
+    home = Workspace().home
+    files = {each.relative_to(root).as_posix(): each for each in matches if each.is_file()}
+    return [
+        SourceFile(name, file)
+        for name, file in sorted(files.items())
+        if _is_data(name) and not any(file.resolve().is_relative_to(home / part) for part in Workspace.OWN)
+    ]
+
+
+def _remote(url: str) -> list[SourceFile]:
+    """Anything that fsspec reads, such as s3://bucket/labels/ or hf://datasets/owner/name/train-*.parquet."""
+    import fsspec
+
+    with _remote_errors(url):
+        system, path = fsspec.url_to_fs(url, use_listings_cache=False)
+        if system.isfile(path):
+            return [SourceFile(PurePosixPath(path).name, url)]
+        paths = sorted(system.glob(path) if glob.has_magic(path) else system.find(path))
+    names = {each: each.removeprefix(os.path.commonpath([path, each]) + "/") for each in paths}
+    return [SourceFile(name, system.unstrip_protocol(each)) for each, name in names.items() if _is_data(name)]
+
+
+def _files(source: str, test: bool) -> list[SourceFile]:
+    if source.startswith("env:"):
+        if not os.environ.get(source[4:]):
+            raise SpanflowError(f"The source {source} needs the environment variable {source[4:]}, which is not set.")
+        source = os.environ[source[4:]]
+    if source == "sample":
+        return [SourceFile(catalogue.SAMPLE.name, catalogue.SAMPLE)]
+    if source in catalogue.SQUAD:
+        name = catalogue.SQUAD[source][test]
+        location = f"{(Workspace().mirror or catalogue.SQUAD_HOME).rstrip('/')}/{name}"
+        return [SourceFile(name, location if "://" in location else Path(location), catalogue.SHA256[name])]
+    if source.startswith(("http://", "https://")):
+        url, _, pin = source.partition("#sha256=")
+        return [SourceFile(PurePosixPath(unquote(urlsplit(url).path)).name or "data", url, pin.lower() or None)]
+    if files := _local(source) if is_path(source) else _remote(source):
+        return files
+    raise SpanflowError(f"{source} has no data files. Their names must end in one of {', '.join(SUFFIXES)}.")
+
+
+def source_files(sources: Sequence[str], test: bool = False) -> list[SourceFile]:
+    """A file that two sources both name counts once."""
+    return list({file.location: file for source in sources for file in _files(source, test)}.values())
+
+
+@contextmanager
+def readable(sources: Sequence[str], test: bool = False) -> Iterator[list[tuple[str, Path]]]:
+    """Names and local paths, for commands that only read and so keep nothing."""
+    with tempfile.TemporaryDirectory() as scratch:
+        yield [
+            (
+                file.name,
+                file.location if isinstance(file.location, Path) else file.fetch(Path(tempfile.mkdtemp(dir=scratch))),
+            )
+            for file in source_files(sources, test)
+        ]

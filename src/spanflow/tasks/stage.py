@@ -1,0 +1,64 @@
+"""What makes a function a stage: a Prefect task that shows as Cached when it had nothing to do."""
+
+import logging
+from collections.abc import Callable, Mapping
+from functools import wraps
+from typing import Any, ParamSpec, Protocol, TypeVar
+
+from prefect import task
+from prefect.artifacts import create_table_artifact
+from prefect.cache_policies import NO_CACHE
+from prefect.states import Completed, State
+
+from spanflow.qa_model.errors import Unreachable
+from spanflow.tasks.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+
+class Result(Protocol):
+    @property
+    def cached(self) -> bool: ...
+
+
+P = ParamSpec("P")
+R = TypeVar("R", bound=Result)
+
+
+def _worth_retrying(_task: Any, _run: Any, state: State) -> bool:
+    return isinstance(state.result(raise_on_failure=False), Unreachable)
+
+
+def stage(name: str, patient: bool = False) -> Callable[[Callable[P, R]], Callable[P, R]]:
+    """A `patient` stage waits for a server to come back, since the work before it was long."""
+
+    def decorate(function: Callable[P, R]) -> Callable[P, R]:
+        @wraps(function)
+        def call(*args: P.args, **kwargs: P.kwargs) -> R:
+            def run() -> State:
+                result = function(*args, **kwargs)
+                if result.cached:
+                    log.info("%s: cached.", name)
+                return Completed(name="Cached" if result.cached else "Completed", data=result)
+
+            delays = Workspace().retry_seconds if patient else []
+            as_task = task(
+                run,
+                name=name,
+                description=function.__doc__,
+                cache_policy=NO_CACHE,
+                persist_result=False,
+                retries=len(delays),
+                retry_delay_seconds=delays or None,
+                retry_condition_fn=_worth_retrying,
+            )
+            return as_task(return_state=True).result()
+
+        return call
+
+    return decorate
+
+
+def show_facts(key: str, description: str, facts: Mapping[str, Any]) -> None:
+    rows = [{"name": name.replace("_", " "), "value": value} for name, value in facts.items()]
+    create_table_artifact(rows, key, description)

@@ -1,0 +1,72 @@
+"""The mirror of the cache at `SPANFLOW_STORE`, for workers that share no disk. Without one, these do nothing.
+
+S3 has no rename and no lock, so a manifest is written last and whoever pulls checks the files against it.
+"""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from spanflow.qa_model.errors import SpanflowError
+from spanflow.qa_model.files import read_json, replacing
+from spanflow.tasks.workspace import Workspace
+
+MANIFEST = "manifest.json"
+
+
+@contextmanager
+def _remote(local: Path) -> Iterator[tuple[Any, str]]:
+    """The file system, and the place in it of a path in the cache."""
+    import fsspec
+
+    workspace = Workspace()
+    try:
+        system, root = fsspec.url_to_fs(workspace.store, use_listings_cache=False)
+        yield system, f"{root.rstrip('/')}/{local.relative_to(workspace.cache).as_posix()}"
+    except Exception as error:  # botocore's errors share no base with the file system's
+        raise SpanflowError(f"Cannot use SPANFLOW_STORE ({workspace.store}): {error}") from None
+
+
+def has(folder: Path) -> bool:
+    if not Workspace().store:
+        return False
+    with _remote(folder) as (system, remote):
+        return system.exists(f"{remote}/{MANIFEST}")
+
+
+def push(folder: Path, files: Iterable[str], unless_there: bool = False) -> None:
+    if not (unless_there and has(folder)):
+        for name in (*files, MANIFEST):
+            push_file(folder / name)
+
+
+def pull(folder: Path, into: Path) -> None:
+    """Whatever is missing or unreadable is left for the check against the manifest to find."""
+    with _remote(folder) as (system, remote), suppress(FileNotFoundError, ValueError, KeyError):
+        system.get_file(f"{remote}/{MANIFEST}", str(into / MANIFEST))
+        for name in read_json(into / MANIFEST)["files"]:
+            if (into / name).resolve().is_relative_to(into.resolve()):
+                (into / name).parent.mkdir(parents=True, exist_ok=True)
+                system.get_file(f"{remote}/{name}", str(into / name))
+
+
+def push_file(path: Path) -> None:
+    if Workspace().store:
+        with _remote(path) as (system, remote):
+            if "file" in system.protocol:
+                system.makedirs(remote.rpartition("/")[0], exist_ok=True)
+            system.put_file(str(path), remote)
+
+
+def pull_file(path: Path) -> None:
+    if Workspace().store:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with _remote(path) as (system, remote), suppress(FileNotFoundError), replacing(path) as draft:
+            system.get_file(remote, str(draft))
+
+
+def remove_file(path: Path) -> None:
+    if Workspace().store:
+        with _remote(path) as (system, remote), suppress(FileNotFoundError):
+            system.rm_file(remote)

@@ -1,0 +1,83 @@
+"""Carrying out an order on this machine: in this process, or through torchrun where there are several GPUs."""
+
+import logging
+import shutil
+from contextlib import nullcontext, suppress
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from spanflow.qa_model.devices import pick_device
+from spanflow.qa_model.errors import SpanflowError
+from spanflow.qa_model.training import ranks
+from spanflow.qa_model.training.checkpoint import Checkpoint
+from spanflow.qa_model.training.job import Job
+from spanflow.qa_model.training.trainer import Progress
+from spanflow.tasks import store, torchrun
+from spanflow.tasks.cache import Output, cached
+from spanflow.tasks.order import Order
+from spanflow.tasks.watch import watching
+from spanflow.tasks.workspace import Workspace
+
+log = logging.getLogger(__name__)
+_UNASKED_CPU = timedelta(hours=1)
+
+
+def _wanted(order: Order) -> str:
+    asked = order.settings.train.device
+    return Workspace().device if asked == "auto" else asked
+
+
+def device_for(order: Order) -> torch.device:
+    return pick_device(_wanted(order))
+
+
+def _refuse_long_cpu_run(progress: Progress) -> None:
+    if progress.step >= 3 and progress.seconds > 5 and progress.seconds_left > _UNASKED_CPU.total_seconds():
+        raise SpanflowError(
+            f"This gpu worker finds no GPU, and training on its CPU would take {progress.seconds_left / 3600:.0f} hours. "
+            "Mend the worker, or ask for the CPU with train.device=cpu or with SPANFLOW_DEVICE=cpu on the worker."
+        )
+
+
+def run_rank(order: Order, out: Path, expects_gpu: bool) -> dict[str, Any]:
+    """What each process does. Only rank 0 keeps the checkpoint, reports, and writes to `out`."""
+    device, settings, leader = device_for(order), order.settings, ranks.rank() == 0
+    unasked = expects_gpu and device.type == "cpu" and _wanted(order) == "auto"
+    log.log(logging.WARNING if unasked else logging.INFO, "train: on %s%s.", device, ", as no GPU was found" * unasked)
+    if leader:
+        store.pull_file(order.checkpoint)
+
+    def mirror() -> None:
+        try:
+            store.push_file(order.checkpoint)
+        except SpanflowError as error:
+            log.warning("train: this checkpoint is on this machine only. %s", error)
+
+    folders = order.corpus.path, order.tokens.path, order.windows.path
+    job = Job(*folders, settings.model, order.recipe.inputs["revision"], settings.train)
+    with watching(order.name, order.key, order.params()) if leader else nullcontext(lambda _: None) as show:
+
+        def report(progress: Progress) -> None:
+            show(progress)
+            if unasked:
+                _refuse_long_cpu_run(progress)
+
+        return job.run(out, device, Checkpoint(order.checkpoint, mirror), report)
+
+
+def train_here(order: Order, expects_gpu: bool = False) -> Output:
+    def build(out: Path) -> dict[str, Any]:
+        several = device_for(order).type == "cuda" and torch.cuda.device_count() > 1
+        if arguments := Workspace().torchrun or ("--standalone --nproc-per-node gpu" if several else None):
+            return torchrun.launch(arguments, order, out, expects_gpu)
+        return run_rank(order, out, expects_gpu)
+
+    order.gather()
+    output = cached(order.recipe, build)
+    shutil.rmtree(order.checkpoint.parent, ignore_errors=True)
+    with suppress(SpanflowError):
+        store.remove_file(order.checkpoint)
+    return output

@@ -1,0 +1,84 @@
+"""Where things are kept, and what the environment says about the servers."""
+
+import os
+from pathlib import Path
+from typing import ClassVar
+
+import platformdirs
+from filelock import FileLock, Timeout
+from pydantic import Field, SecretStr, field_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from spanflow.qa_model.files import read_json
+
+_QUIET = {
+    "DO_NOT_TRACK": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_DISABLE_AGENT_HINT": "1",
+    "MLFLOW_MODEL_CATALOG_URI": "",
+    "MLFLOW_LOGGING_LEVEL": "WARNING",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",  # its own seven take four minutes; the tasks retry instead
+    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
+}
+for _name, _value in _QUIET.items():  # these libraries read their environment when imported
+    os.environ.setdefault(_name, _value)
+
+
+class Workspace(BaseSettings):
+    """Each field is read from `SPANFLOW_` and its name. None of them enters a key, a parameter or a tag."""
+
+    model_config = SettingsConfigDict(env_prefix="SPANFLOW_", env_ignore_empty=True, hide_input_in_errors=True)
+
+    OWN: ClassVar = ("cache", "registry", "prefect", "logs", "stack.json")
+
+    home: Path = Field(default_factory=lambda: platformdirs.user_data_path("spanflow"))
+    store: str | None = None
+    mirror: str | None = None
+    webhook: SecretStr | None = None
+    torchrun: str | None = None
+    device: str = "auto"
+    retry_seconds: list[float] = [5, 30, 120]
+
+    @field_validator("home")
+    @classmethod
+    def _absolute(cls, home: Path) -> Path:
+        return home.expanduser().resolve()
+
+    @property
+    def cache(self) -> Path:
+        return self.home / "cache"
+
+    @property
+    def database(self) -> Path:
+        return self.home / "registry" / "mlflow.db"
+
+    @property
+    def artifacts(self) -> Path:
+        return self.home / "registry" / "artifacts"
+
+    @property
+    def stack_file(self) -> Path:
+        return self.home / "stack.json"
+
+    def lock(self, name: str) -> FileLock:
+        """The system frees it when its holder dies."""
+        return FileLock(self.home / "locks" / f"{name}.lock")
+
+    def stack(self) -> dict[str, str]:
+        """The addresses of `spanflow up`, while it runs."""
+        if not self.stack_file.exists():
+            return {}
+        with self.lock("stack-probe"):  # or two who look at once could take each other for the stack
+            try:
+                with self.lock("stack").acquire(blocking=False):
+                    return {}
+            except Timeout:
+                return read_json(self.stack_file)
+
+    def address(self, variable: str) -> str | None:
+        """PREFECT_API_URL or MLFLOW_TRACKING_URI: from the environment, else from the local stack."""
+        return os.environ.get(variable) or self.stack().get(variable)
