@@ -26,6 +26,7 @@ deployments:
     work_pool: *cpu
     concurrency_limit: {limit: 1, collision_strategy: CANCEL_NEW}
     # Paused until `spanflow deploy --config FILE` gives it something to retrain.
+    # `prefect deploy` resets it to this, and forgets that config.
     schedules:
       - {cron: "0 3 * * 1", timezone: UTC, slug: retrain, active: false}
 

@@ -8,7 +8,7 @@ from typer import Option
 
 from spanflow import DEFAULT_NAME
 from spanflow.cli import output
-from spanflow.cli.options import Changes, Json, ModelArgument, Name
+from spanflow.cli.options import Columns, Json, ModelArgument, Name
 from spanflow.cli.output import Result
 from spanflow.qa_model.errors import SpanflowError
 
@@ -42,15 +42,13 @@ def ask(
 
 def evaluate(
     model: ModelArgument,
-    data: Annotated[list[str], Option(metavar="SRC", help="The labelled questions; squad means its dev set.")] = [
-        "squad"
-    ],  # noqa: B006
+    data: Annotated[list[str], Option(metavar="SRC", help="The labelled questions; squad means its dev set.")],
     name: Name = DEFAULT_NAME,
-    changes: Changes = None,
+    changes: Columns = None,
     as_json: Json = False,
 ) -> None:
     """Score a model on every question of a source."""
-    from spanflow.qa_model.presets import resolve
+    from spanflow.qa_model.presets import columns
     from spanflow.tasks.models import Model
     from spanflow.tasks.scoring import evaluate_model
 
@@ -59,5 +57,4 @@ def evaluate(
         output.table(["by", "slice", "questions", "F1"], rows)
         output.scores(result)
 
-    columns = resolve("fast", changes).ingest.columns
-    output.emit(evaluate_model(Model.named(model, name), data, columns), as_json, show)
+    output.emit(evaluate_model(Model.named(model, name), data, columns(changes)), as_json, show)

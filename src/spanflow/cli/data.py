@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument
 
 from spanflow.cli import output
-from spanflow.cli.options import Changes, Json
+from spanflow.cli.options import Columns, Json
 from spanflow.cli.output import Result
 
 _SHOWN = 10
@@ -14,17 +14,16 @@ _SHOWN = 10
 
 def check(
     sources: Annotated[list[str], Argument(metavar="SRC...", help="Names, paths, folders, globs or URLs.")],
-    changes: Changes = None,
+    changes: Columns = None,
     as_json: Json = False,
 ) -> None:
     """Show what a source holds, and what is wrong with it."""
     from spanflow.qa_model.data.check import check
-    from spanflow.qa_model.presets import resolve
+    from spanflow.qa_model.presets import columns
     from spanflow.tasks.sources import readable
 
-    columns = resolve("fast", changes).ingest.columns
     with readable(sources) as files:
-        checked = check(files, columns)
+        checked = check(files, columns(changes))
     notes = {"rejections": checked.rejected, "repairs": checked.repaired}
 
     def show(_: Result) -> None:
@@ -41,11 +40,13 @@ def check(
 def score(
     gold: Annotated[str, Argument(help="The labelled questions.")],
     predictions: Annotated[Path, Argument(help="JSON from question id to answer text.")],
+    changes: Columns = None,
     as_json: Json = False,
 ) -> None:
     """Score a file of predictions as the official SQuAD 1.1 and 2.0 scripts do."""
     from spanflow.qa_model.data.formats import read_predictions
     from spanflow.qa_model.evaluation.score import score
+    from spanflow.qa_model.presets import columns
     from spanflow.tasks.sources import readable
 
     def show(result: Result) -> None:
@@ -54,4 +55,4 @@ def score(
             output.say(f"{result['missing']:,} have no prediction and score 0; {result['unknown']:,} ids are unknown.")
 
     with readable([gold], test=True) as files:
-        output.emit(score(files, read_predictions(predictions)), as_json, show)
+        output.emit(score(files, read_predictions(predictions), columns(changes)), as_json, show)

@@ -10,7 +10,7 @@ from typer import Option
 from spanflow.cli import output
 from spanflow.cli.options import Config, Json
 from spanflow.cli.output import Result
-from spanflow.qa_model.errors import SpanflowError
+from spanflow.qa_model.errors import SpanflowError, redact
 
 
 def _show_schedule(schedule: Result | None) -> None:
@@ -72,12 +72,13 @@ def deploy(
     def show(result: Result) -> None:
         output.say(f"Deployed {', '.join(result['deployments'])} on the pools {' and '.join(result['pools'])}.")
         _show_schedule(result.get("schedule"))
+        output.say(f"Server: {result['server'] or 'this workspace, which runs nothing until `spanflow up`'}")
 
     merged = configured(config) if config else None
-    with prefect_server():
+    with prefect_server() as address:
         from spanflow.flows.deploy import deploy
 
-        output.emit(deploy(merged, cron, timezone), as_json, show)
+        output.emit(deploy(merged, cron, timezone) | {"server": address and redact(address)}, as_json, show)
 
 
 def cache(

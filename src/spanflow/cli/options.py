@@ -15,4 +15,7 @@ Data = Annotated[
     Option(metavar="SRC", help="squad, squad-v2, sample, a path, a folder, a glob or a URL. Repeatable."),
 ]
 Changes = Annotated[list[str] | None, Option("--set", metavar="STAGE.NAME=VALUE", help="Change a setting. Repeatable.")]
+Columns = Annotated[
+    list[str] | None, Option("--set", metavar="ingest.columns.ROLE=NAME", help="Name a column. Repeatable.")
+]
 Config = Annotated[Path | None, Option(metavar="FILE", help="YAML or TOML with data, eval, model, name and settings.")]

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from spanflow import DEFAULT_NAME
 from spanflow.cli import output
-from spanflow.cli.options import Data, Json, Name
+from spanflow.cli.options import Columns, Data, Json, Name
 from spanflow.cli.output import Result
 from spanflow.qa_model.errors import SpanflowError
 
@@ -102,16 +102,18 @@ def compare(
     b: Contender,
     data: Data = None,
     out: Annotated[Path | None, Option(metavar="FILE", help="Also write the HTML report here.")] = None,
+    changes: Columns = None,
     name: Name = DEFAULT_NAME,
     as_json: Json = False,
 ) -> None:
     """Compare two models question by question, on B's test set unless given --data. MLflow keeps the report."""
     from spanflow.qa_model.files import replacing
+    from spanflow.qa_model.presets import columns
     from spanflow.tasks.compare import compare
 
     if out and not out.absolute().parent.is_dir():
         raise SpanflowError(f"There is no folder {out.parent} to write the report in.")
-    summary, page = compare(a, b, data or [], name)
+    summary, page = compare(a, b, data or [], name, columns(changes))
     if out:
         with replacing(out) as draft:
             draft.write_text(page, encoding="utf-8")

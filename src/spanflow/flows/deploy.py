@@ -1,6 +1,7 @@
 """Making the pools, the deployments in prefect.yaml and the dead-run automation on a Prefect server."""
 
-import re
+import glob
+import logging
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -19,9 +20,10 @@ from prefect.workers.process import ProcessWorker
 from pydantic import ValidationError
 
 from spanflow.flows.request import Config
-from spanflow.qa_model.errors import SpanflowError
+from spanflow.qa_model.errors import SpanflowError, redact
+from spanflow.tasks.sources import is_path
 
-_CREDENTIAL = re.compile(r"://[^/]*@|://.*[?&][^=&]*(token|key|sig|secret|password|credential|auth)[^=&]*=", re.I)
+log = logging.getLogger(__name__)
 _DEAD_RUNS = {
     "name": "spanflow: end dead runs",
     "description": "A run whose worker died with it would stay Running for ever, and hold its schedule's only slot.",
@@ -42,11 +44,14 @@ _DEAD_RUNS = {
 
 def deploy(config: Config | None = None, cron: str | None = None, timezone: str | None = None) -> dict[str, Any]:
     """Whatever is not given stays as it is on the server. A `config` starts the schedule."""
-    if config and any(_CREDENTIAL.search(source) for role in ("data", "eval") for source in config.get(role, ())):
-        raise SpanflowError(
-            "A source's URL holds a credential, and Prefect would store it. "
-            "Put the URL in a variable on the workers, and name the source env:VARIABLE."
-        )
+    for source in (each for role in ("data", "eval") for each in (config or {}).get(role, ())):
+        if redact(source) != source:
+            raise SpanflowError(
+                f"The login or query of {source} could hold a credential, and Prefect would store it. "
+                "Put the URL in a variable on the cpu worker, and name the source env:VARIABLE."
+            )
+        if is_path(source) and not (Path(source).exists() or glob.has_magic(source)):
+            log.warning("%s does not exist here. It must on the cpu worker.", source)
     _cron(cron or "0 0 * * *", timezone)
     specs = yaml.safe_load(Path(__file__).with_name("prefect.yaml").read_text(encoding="utf-8"))["deployments"]
     outcome: dict[str, Any] = {"pools": sorted({spec["work_pool"]["name"] for spec in specs}), "deployments": []}

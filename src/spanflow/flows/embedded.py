@@ -19,27 +19,25 @@ from spanflow.qa_model.errors import SpanflowError
 from spanflow.tasks.workspace import Workspace
 
 
-def require_server(address: str) -> None:
-    try:
-        httpx.get(f"{address.rstrip('/')}/health", timeout=10)
-    except (httpx.HTTPError, httpx.InvalidURL) as error:
-        raise SpanflowError(f"The Prefect server at {address} (PREFECT_API_URL) cannot be reached: {error}") from None
-
-
 @contextmanager
-def prefect_server() -> Iterator[None]:
-    """Inside, flows report to PREFECT_API_URL, or to the local stack, or else to a server started here."""
+def prefect_server() -> Iterator[str | None]:
+    """Inside, flows report to PREFECT_API_URL, or to the local stack, or else (None) to a server started here."""
     workspace = Workspace()
     address = workspace.address("PREFECT_API_URL")
     if "PREFECT_API_URL" not in os.environ:
         (workspace.home / "prefect").mkdir(parents=True, exist_ok=True)
         os.environ.setdefault("PREFECT_HOME", str(workspace.home / "prefect"))
-    from prefect import settings
+    from prefect import get_client, settings
 
     if address:
-        require_server(address)
-        with settings.temporary_settings({settings.PREFECT_API_URL: address}), _quiet():
-            yield
+        try:
+            with settings.temporary_settings({settings.PREFECT_API_URL: address}), _quiet():
+                with get_client(sync_client=True) as client:
+                    client.hello()
+                yield address
+        except httpx.HTTPError as error:
+            cause = str(error).partition("\n")[0]
+            raise SpanflowError(f"The Prefect server at {address} (PREFECT_API_URL) does not answer: {cause}") from None
         return
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -50,7 +48,7 @@ def prefect_server() -> Iterator[None]:
             settings.PREFECT_API_BLOCKS_REGISTER_ON_START: False,
         }
         with settings.temporary_settings(here), _serving(listener, workspace), _quiet():
-            yield
+            yield None
 
 
 @contextmanager

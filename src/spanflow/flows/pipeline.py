@@ -3,7 +3,6 @@
 from typing import Any
 
 from prefect import flow
-from prefect.artifacts import create_markdown_artifact
 
 from spanflow import DEFAULT_NAME
 from spanflow.flows.request import Config, Request, Sources, layered, listed
@@ -15,7 +14,7 @@ from spanflow.tasks.order import Order
 from spanflow.tasks.prepare import filter_lengths, ingest, tokenize
 from spanflow.tasks.promote import promote
 from spanflow.tasks.register import register
-from spanflow.tasks.stage import Result
+from spanflow.tasks.stage import Result, show
 from spanflow.tasks.train import train
 
 
@@ -104,7 +103,7 @@ def compare(a: str | int, b: str | int, data: Sources | None = None, name: str =
         summary, _ = compare(str(a), str(b), listed(data), name)
     low, high = summary["interval"]
     verdict = f"B against A: **{summary['verdict']}**, {summary['delta_f1']:+.2f} F1 ({low:+.2f} to {high:+.2f})."
-    create_markdown_artifact(f"{verdict}\n\n[The report](<{summary['report']}>)", "comparison")
+    show("comparison", "Two models on the same questions", f"{verdict}\n\n[The report](<{summary['report']}>)")
     return summary
 
 

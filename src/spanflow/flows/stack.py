@@ -80,8 +80,25 @@ class Stack:
                     return
             time.sleep(0.25)
 
+    def cancel_runs(self) -> None:
+        """A worker that is told to stop kills its runs at once. Cancelling gives them time to save a checkpoint."""
+
+        def runs(*states: str) -> list[str]:
+            wanted = {
+                "work_pools": {"name": {"any_": ["cpu", "gpu"]}},
+                "flow_runs": {"state": {"type": {"any_": states}}},
+            }
+            return [run["id"] for run in server.post("/flow_runs/filter", json=wanted).raise_for_status().json()]
+
+        with suppress(httpx.HTTPError), httpx.Client(base_url=f"{self.prefect}/api", trust_env=False) as server:
+            for run in runs("RUNNING", "PENDING"):
+                server.post(f"/flow_runs/{run}/set_state", json={"state": {"type": "CANCELLING"}})
+            deadline = time.monotonic() + 45
+            while runs("CANCELLING") and time.monotonic() < deadline:
+                time.sleep(0.5)
+
     def stop(self) -> None:
-        """Workers first, with their runs, so that a training can save a checkpoint and tell the server."""
+        """Workers first, while they still have a server to tell."""
         workers = [process for name, process in self.processes.items() if name.endswith("worker")]
         for group in (workers, [process for process in self.processes.values() if process not in workers]):
             for number in (signal.SIGTERM, signal.SIGKILL):
@@ -134,6 +151,7 @@ def local_stack(prefect_port: int, mlflow_port: int) -> Iterator[Stack]:
         worker = "prefect", "worker", "start", "--type", "process", "--pool"
         stack.start("cpu-worker", *worker, "cpu")
         stack.start("gpu-worker", *worker, "gpu", "--limit", "1", SPANFLOW_DEVICE=stack.device)
+        cleanup.callback(stack.cancel_runs)
 
         write_json(workspace.stack_file, stack.addresses)
         cleanup.callback(workspace.stack_file.unlink, missing_ok=True)

@@ -46,10 +46,7 @@ class Card:
     def load(cls, folder: Path) -> Self:
         if not (folder / CARD).is_file():
             raise SpanflowError(f"{folder} is not a spanflow model: it has no {CARD}. Is it hf:{folder}?")
-        try:
-            card = read_json(folder / CARD)
-        except ValueError as error:
-            raise SpanflowError(f"{folder / CARD} is damaged: {error}") from None
+        card = read_json(folder / CARD)
         if card["format"] > FORMAT:
             raise SpanflowError(f"{folder} has format {card['format']}, from a newer spanflow. Upgrade to load it.")
         reading = Reading(**{**card["reading"], "calibration": tuple(card["reading"]["calibration"])})

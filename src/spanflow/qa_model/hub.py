@@ -14,6 +14,7 @@ PINNED = {
     "cross-encoder/ms-marco-MiniLM-L6-v2": "233902d25c440f23af6f7d6e94d2946bac0bee0a",
     "FacebookAI/roberta-base": "e2da8e2f811d1448a5b465c236feacd80ffbac7b",
 }
+_GLOVE = "stanfordnlp/glove", "glove.6B.zip"
 
 
 @contextmanager
@@ -26,11 +27,19 @@ def fetching(what: str) -> Iterator[None]:
         raise SpanflowError(f"Cannot load {what} from a folder or the Hugging Face hub: {cause}") from None
 
 
-def hub_file(repository: str, name: str, revision: str | None = None) -> Path:
+def _hub_file(repository: str, name: str, revision: str | None = None) -> Path:
     from huggingface_hub import hf_hub_download
 
     with fetching(repository):
         return Path(hf_hub_download(repository, name, revision=revision))
+
+
+def glove() -> Path:
+    """GloVe does not change, so once it is here the hub is not asked again."""
+    from huggingface_hub import try_to_load_from_cache
+
+    kept = try_to_load_from_cache(*_GLOVE)
+    return Path(kept) if isinstance(kept, str) else _hub_file(*_GLOVE)
 
 
 def revision_of(encoder: str) -> str:
@@ -40,7 +49,7 @@ def revision_of(encoder: str) -> str:
     name, _, revision = encoder.partition("@")
     if name in PINNED and not revision:
         return PINNED[name]
-    return hub_file(name, "config.json", revision or None).parent.name
+    return _hub_file(name, "config.json", revision or None).parent.name
 
 
 def pretrained(auto_class: Any, encoder: str, revision: str | None, **options: Any) -> Any:

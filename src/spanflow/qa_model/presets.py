@@ -78,6 +78,13 @@ def _unknown(kind: str, name: str, known: Iterable[str]) -> SpanflowError:
     return SpanflowError(f"There is no {kind} {name!r}. {'Try' if len(near) == 1 else 'There are'} {', '.join(near)}.")
 
 
+def columns(changes: Changes | None) -> dict[Any, str]:
+    """For commands that only read files, to which no other setting applies."""
+    if others := [name for name in dotted(changes) if not name.startswith("ingest.columns.")]:
+        raise SpanflowError(f"{others[0]} has no effect here: this command takes only ingest.columns settings.")
+    return resolve("fast", changes).ingest.columns
+
+
 def resolve(preset: str, changes: Changes | None = None) -> Settings:
     if preset not in PRESETS:
         raise _unknown("preset", preset, PRESETS)

@@ -25,7 +25,7 @@ _BATCH_TOKENS = {"cpu": 2048, "mps": 8192, "cuda": 32768}
 
 @dataclass(frozen=True)
 class Answer:
-    """`context[start:end] == answer`, which is empty if there is none. `score` estimates the chance of an exact match."""
+    """`context[start:end] == answer`, which is empty if there is none. `score` is the chance of an exact match."""
 
     answer: str
     start: int
@@ -60,8 +60,14 @@ class Reader:
     @classmethod
     def load(cls, folder: str | Path, device: str = "auto") -> Self:
         folder = Path(folder)
-        card = Card.load(folder)
-        return cls(ARCHITECTURES[card.architecture].load(folder).to(pick_device(device)), card.reading, seen_by(folder))
+        try:
+            card = Card.load(folder)
+            model, seen = ARCHITECTURES[card.architecture].load(folder), seen_by(folder)
+        except SpanflowError:
+            raise
+        except Exception as error:  # tokenizers raises nothing narrower
+            raise SpanflowError(f"The model in {folder} is damaged ({type(error).__name__}: {error}).") from None
+        return cls(model.to(pick_device(device)), card.reading, seen)
 
     @classmethod
     def from_hugging_face(cls, name: str, device: str = "auto", abstain: bool = False) -> Self:
@@ -127,9 +133,17 @@ class Reader:
     def _logits(self, windows: Windows) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
         """Each window's row, its logits [1 + length, 2], and their log-sum-exp [2]."""
         device = self.model.device
-        for rows in windows.plan(self.model.layout, _BATCH_TOKENS[device.type]):
-            with torch.inference_mode(), mixed_precision(device):
-                logits = self.model(windows.batch(rows)).cpu()
+        waiting = windows.plan(self.model.layout, _BATCH_TOKENS[device.type])
+        while waiting:
+            rows = waiting.pop()
+            try:
+                with torch.inference_mode(), mixed_precision(device):
+                    logits = self.model(windows.batch(rows)).cpu()
+            except torch.OutOfMemoryError:
+                if len(rows) == 1:
+                    raise
+                waiting += np.array_split(rows, 2)
+                continue
             for row, each, totals in zip(rows, logits.numpy(), logits.logsumexp(dim=1).numpy()):
                 yield row, each[: 1 + windows.length[row]], totals
 

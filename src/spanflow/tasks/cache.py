@@ -134,6 +134,7 @@ def _look(folder: Path) -> Output | None:
             store.pull(folder, draft)
             if not (output := _intact(draft)):
                 (draft / MANIFEST).unlink(missing_ok=True)
+                store.remove_file(folder / MANIFEST)  # so that a host with a good copy pushes it again
     return output
 
 

@@ -12,7 +12,7 @@ from spanflow.tasks import cache, tracking
 from spanflow.tasks.answers import Exam, side
 from spanflow.tasks.models import Model
 from spanflow.tasks.registry import Version
-from spanflow.tasks.scoring import questions_to_score
+from spanflow.tasks.scoring import Columns, questions_to_score
 
 
 def _contender(text: str, name: str) -> Model | Path:
@@ -20,9 +20,9 @@ def _contender(text: str, name: str) -> Model | Path:
     return path if path.is_file() or text.lower().endswith((".json", ".json.gz")) else Model.named(text, name)
 
 
-def _exam(contenders: Sequence[Model | Path], data: Sequence[str], scratch: Path) -> Exam:
+def _exam(contenders: Sequence[Model | Path], data: Sequence[str], columns: Columns, scratch: Path) -> Exam:
     if data:
-        questions_to_score(data).kept.write(scratch)
+        questions_to_score(data, columns).kept.write(scratch)
         return Exam.at(scratch)
     for contender in reversed(contenders):
         if isinstance(contender, Model) and isinstance(contender.source, Version):
@@ -30,11 +30,11 @@ def _exam(contenders: Sequence[Model | Path], data: Sequence[str], scratch: Path
     raise SpanflowError("Neither side is a registered version with a test set of its own, so give one with --data.")
 
 
-def compare(a: str, b: str, data: Sequence[str], name: str) -> tuple[dict[str, Any], str]:
+def compare(a: str, b: str, data: Sequence[str], name: str, columns: Columns = None) -> tuple[dict[str, Any], str]:
     """The summary and the report. Without `data`, the questions are B's test set, or failing that A's."""
     contenders = [_contender(text, tracking.check_name(name)) for text in (a, b)]
     with tempfile.TemporaryDirectory() as scratch:
-        exam = _exam(contenders, data, Path(scratch))
+        exam = _exam(contenders, data, columns, Path(scratch))
         questions, sides = exam.questions(), []
         for contender in contenders:
             if isinstance(contender, Path):

@@ -60,26 +60,40 @@ def _start(client: SyncPrefectClient, order: Order) -> FlowRun:
         attempt += 1  # earlier runs were deleted, so the count fell short
 
 
+def _obstacle(client: SyncPrefectClient, child: FlowRun) -> str | None:
+    """What keeps the child from running, if it will not pass by itself. A busy worker is waited for without limit."""
+    assert child.state and child.work_pool_name
+    if child.state.is_running():
+        return None
+    if not child.state.is_scheduled():
+        return f"its run is stuck as {child.state.name}"
+    if client.read_work_pool(child.work_pool_name).is_paused:
+        return f"the {child.work_pool_name} pool is paused"
+    if any(each.status == WorkerStatus.ONLINE for each in client.read_workers_for_work_pool(child.work_pool_name)):
+        return None
+    return f"no worker is online in the {child.work_pool_name} pool"
+
+
 def _wait(client: SyncPrefectClient, child_id: UUID, wait_minutes: float) -> FlowRun:
-    """A busy worker is waited for without limit. Only having no worker, or no server, runs the clock."""
-    hopeful_at, warned = time.monotonic(), False
+    clear_at, said = time.monotonic(), None
     while True:
+        overdue = time.monotonic() - clear_at > 60 * wait_minutes
         try:
             child = client.read_flow_run(child_id)
-            assert child.state and child.work_pool_name
+            assert child.state
             if child.state.is_final():
                 return child
-            workers = client.read_workers_for_work_pool(child.work_pool_name) if child.state.is_scheduled() else None
-            if workers is None or any(worker.status == WorkerStatus.ONLINE for worker in workers):
-                hopeful_at = time.monotonic()
-            elif time.monotonic() - hopeful_at > 60 * wait_minutes:
-                message = f"No worker came online in the {child.work_pool_name} pool within {wait_minutes:g} minutes."
-                client.set_flow_run_state(child_id, Cancelled(message=message), force=True)
-                raise SpanflowError(f"{message} Start one with `prefect worker start --pool gpu --limit 1`.")
-            elif not warned:
-                log.warning("train: no gpu worker is online. Waiting %g minutes for one.", wait_minutes)
-                warned = True
-        except httpx.HTTPError:
-            if time.monotonic() - hopeful_at > 60 * wait_minutes:
+            if not (obstacle := _obstacle(client, child)):
+                clear_at = time.monotonic()
+            elif overdue:
+                client.set_flow_run_state(child_id, Cancelled(message=obstacle), force=True)
+                raise SpanflowError(
+                    f"Training did not start within {wait_minutes:g} minutes: {obstacle}. "
+                    "`prefect worker start --pool gpu --limit 1` starts a worker."
+                )
+            elif obstacle != said and child.state.is_scheduled():
+                log.warning("train: %s. Waiting %g minutes.", said := obstacle, wait_minutes)
+        except httpx.HTTPError:  # the server may be restarting
+            if overdue:
                 raise
         time.sleep(1)

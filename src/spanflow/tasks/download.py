@@ -10,7 +10,6 @@ from spanflow.tasks.cache import cached
 from spanflow.tasks.keys import Recipe
 from spanflow.tasks.sources import SourceFile, source_files
 from spanflow.tasks.stage import stage
-from spanflow.tasks.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,7 @@ class Downloads:
 
 def _keep(file: SourceFile) -> Kept:
     """A file with no pin is looked at afresh. Its digest then pins the copy, in case it is being written to."""
-    with tempfile.TemporaryDirectory(dir=Workspace().cache) as scratch:
+    with tempfile.TemporaryDirectory() as scratch:
         if not file.sha256:
             local = file.location if isinstance(file.location, Path) else file.fetch(Path(scratch))
             file = replace(file, location=local, sha256=file_digest(local))

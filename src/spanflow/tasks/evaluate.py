@@ -1,10 +1,8 @@
 """The evaluate stage."""
 
-from prefect.artifacts import create_table_artifact
-
 from spanflow.tasks.answers import Exam, answers
 from spanflow.tasks.cache import Output
-from spanflow.tasks.stage import stage
+from spanflow.tasks.stage import show, stage
 from spanflow.tasks.train import Trained
 
 
@@ -15,5 +13,5 @@ def evaluate(trained: Trained, corpus: Output) -> Output:
     scores = output.facts["scores"]
     overall = {"by": "all", "slice": "", "total": scores["total"], "f1": scores["f1"]}
     rows = [{**row, "f1": round(row["f1"], 2)} for row in (overall, *scores["slices"])]
-    create_table_artifact(rows, "scores", f"F1 {scores['f1']:.2f}, exact match {scores['exact_match']:.2f}")
+    show("scores", f"F1 {scores['f1']:.2f}, exact match {scores['exact_match']:.2f}", rows)
     return output

@@ -7,6 +7,7 @@ alias then follows the log, and whoever comes next finishes that if the writer d
 
 from __future__ import annotations
 
+import time
 import uuid
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Literal, Self
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 
 _RUN_TAG = "spanflow.history"
 _APPLIED_TAG = "spanflow.applied"  # how many entries the alias is known to reflect
+_MOVING_TAG = "spanflow.moving."  # set by a writer while it moves the alias, which may then briefly be out of date
+_LONGEST_MOVE = 600  # seconds, after which that writer is taken for dead
 
 
 class Entry(BaseModel):
@@ -30,6 +33,7 @@ class Entry(BaseModel):
     by: Literal["gate", "hand"] = "hand"
     case: str | None = None  # what the gate judged, so that it judges it once
     during_hold: bool = False
+    flow_run: str | None = None
     delta_f1: float | None = None
     interval: tuple[float, float] | None = None
     at: datetime = Field(default_factory=lambda: datetime.now(UTC).replace(microsecond=0))
@@ -69,6 +73,8 @@ class History:
         run = self.client.get_run(self.run_id)
         self.entries = [Entry.model_validate_json(value) for _, value in sorted(run.data.params.items())]
         self.applied = int(run.data.tags.get(_APPLIED_TAG, 0))
+        writers = (float(since) for tag, since in run.data.tags.items() if tag.startswith(_MOVING_TAG))
+        self.moving = any(time.time() - since < _LONGEST_MOVE for since in writers)
         self.deleted = run.info.lifecycle_stage == "deleted"
 
     @property
@@ -112,15 +118,22 @@ class History:
         self.read()
         if self.deleted:
             self.client.restore_run(self.run_id)
-        while self.applied < len(self.entries):
-            known = len(self.entries)
-            if any(entry.outcome != "held" for entry in self.entries[self.applied :]):
-                self.client.set_registered_model_alias(self.name, "champion", str(self.champion))
-            self.client.set_tag(self.run_id, _APPLIED_TAG, str(known))
-            self.read()
-        known, alias = len(self.entries), registry.aliases(self.name).get("champion")
+        before, moving = len(self.entries), self.moving
+        alias = registry.aliases(self.name).get("champion")
         self.read()
-        if len(self.entries) != known:
-            self.settle()
-        elif alias is not None and alias != self.champion:
+        astray = alias is not None and alias != self.champion
+        unapplied = any(entry.outcome != "held" for entry in self.entries[self.applied :])
+        if unapplied or (astray and (moving or self.moving or len(self.entries) != before)):
+            self._move_alias()
+        elif alias and astray:
             self.append(Entry(outcome="promoted", version=alias, reason="the alias was moved in MLflow"))
+
+    def _move_alias(self) -> None:
+        mark, applied = _MOVING_TAG + uuid.uuid4().hex[:12], 0
+        self.client.set_tag(self.run_id, mark, str(time.time()))
+        while applied != len(self.entries):
+            applied = len(self.entries)
+            self.client.set_registered_model_alias(self.name, "champion", str(self.champion))
+            self.read()
+        self.client.set_tag(self.run_id, _APPLIED_TAG, str(applied))
+        self.client.delete_tag(self.run_id, mark)

@@ -6,6 +6,7 @@ from typing import Self
 from pydantic import BaseModel
 
 from spanflow.qa_model.errors import SpanflowError
+from spanflow.qa_model.hub import revision_of
 from spanflow.qa_model.settings import Settings
 from spanflow.tasks import cache
 from spanflow.tasks.cache import Output
@@ -57,6 +58,9 @@ class Order(BaseModel):
                 f"This worker differs from the one that prepared the data, in {', '.join(differences)}. "
                 "Install the same spanflow and libraries on both."
             )
+        encoder, revision = self.settings.model.encoder, self.recipe.inputs["revision"]
+        if revision and Path(encoder).is_dir() and revision_of(encoder) != revision:
+            raise SpanflowError(f"The folder {encoder} on this worker is not the one that the data was prepared with.")
         for wanted in (self.corpus, self.tokens, self.windows):
             found = cache.find(wanted.recipe)
             if not found or found.files != wanted.files:

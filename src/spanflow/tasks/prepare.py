@@ -4,16 +4,14 @@ import logging
 from pathlib import Path
 from typing import Any
 
-from prefect.artifacts import create_markdown_artifact
-
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.files import file_digest, read_json
-from spanflow.qa_model.hub import hub_file, revision_of
+from spanflow.qa_model.hub import glove, revision_of
 from spanflow.qa_model.settings import FilterSettings, IngestSettings, ModelSettings
 from spanflow.tasks.cache import Output, cached
 from spanflow.tasks.download import Downloads
 from spanflow.tasks.keys import Recipe
-from spanflow.tasks.stage import show_facts, stage
+from spanflow.tasks.stage import show, stage
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +35,7 @@ def ingest(files: Downloads, settings: IngestSettings) -> Output:
         log.warning(
             "ingest: %d questions were rejected. See %s", output.facts["rejected"], output.path / "rejected.parquet"
         )
-    show_facts("data-counts", "Questions and passages on each side", output.facts)
+    show("data-counts", "Questions and passages on each side", _rows(output.facts))
     return output
 
 
@@ -48,7 +46,7 @@ def tokenize(corpus: Output, model: ModelSettings) -> Output:
     if subwords := model.architecture == "transformer":
         inputs["revision"], libraries = revision_of(model.encoder), ["tokenizers", "transformers"]
     else:
-        vectors = Path(model.vectors).expanduser() if model.vectors else hub_file("stanfordnlp/glove", "glove.6B.zip")
+        vectors = Path(model.vectors).expanduser() if model.vectors else glove()
         if not vectors.is_file():
             raise SpanflowError(f"model.vectors names {vectors.absolute()}, which is not a file.")
         inputs["vectors"], libraries = file_digest(vectors), ["nltk"]
@@ -81,9 +79,13 @@ def filter_lengths(tokens: Output, settings: FilterSettings) -> Output:
     )
     histograms = read_json(output.path / "histograms.json")
     drawn = "\n\n".join(_bars(part, **histogram) for part, histogram in histograms.items())
-    create_markdown_artifact(drawn, "length-histograms", "Training questions by length")
-    show_facts("length-caps", "The caps, and what each removes from training", output.facts)
+    show("length-histograms", "Training questions by length", drawn)
+    show("length-caps", "The caps, and what each removes from training", _rows(output.facts))
     return output
+
+
+def _rows(facts: dict[str, Any]) -> list[dict[str, Any]]:
+    return [{"name": name.replace("_", " "), "value": value} for name, value in facts.items()]
 
 
 def _bars(part: str, lengths: list[int], counts: list[int], cap: int) -> str:

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from prefect.runtime import flow_run
+
 from spanflow.qa_model.files import value_digest
 from spanflow.qa_model.settings import GateSettings
 from spanflow.tasks import registry, tracking
@@ -36,23 +38,21 @@ def promote(version: Version, corpus: Output, settings: GateSettings) -> Decisio
     with tracking.connected() as client:
         history = History(client, version.name)
         history.settle()
-        while True:
-            number = registry.aliases(version.name).get("champion")
-            if earlier := _already_decided(history, version, number, case):
-                return Decision(False, number, earlier, cached=True)
-            client.set_registered_model_alias(version.name, "challenger", str(version.number))
+        client.set_registered_model_alias(version.name, "challenger", str(version.number))
+        # This run's entry can be there already, if MLflow failed just after it was written.
+        while not (entry := next((e for e in history.entries if (e.flow_run, e.case) == (flow_run.id, case)), None)):
+            champion = history.champion if "champion" in registry.aliases(version.name) else None
+            if earlier := _already_decided(history, version, champion, case):
+                return Decision(False, champion, earlier, cached=True)
             if history.hold:
                 verdict = _held("a rollback holds promotion until the next `spanflow promote`", during_hold=True)
             else:
-                verdict = _judge(version, registry.get(version.name, number) if number else None, exam, settings)
-            entry = Entry(version=version.number, by="gate", case=case, **verdict)
-            if history.append(entry):
-                break
-    log.info("promote: %s %s, as %s.", version, entry.outcome, entry.reason)
+                verdict = _judge(version, registry.get(version.name, champion) if champion else None, exam, settings)
+            history.append(Entry(version=version.number, by="gate", case=case, flow_run=flow_run.id, **verdict))
+    log.info("promote: %s is %s, as %s.", version, entry.outcome, entry.reason)
     details = entry.model_dump(mode="json", include={"version", "reason", "by", "delta_f1", "interval"})
     announce(entry.outcome, version.name, details)
-    promoted = entry.outcome == "promoted"
-    return Decision(promoted, version.number if promoted else number, entry.reason, cached=False)
+    return Decision(entry.outcome == "promoted", history.champion, entry.reason, cached=False)
 
 
 def _already_decided(history: History, version: Version, champion: int | None, case: str) -> str | None:

@@ -1,5 +1,6 @@
 """Wrapping a bundle as an MLflow model that carries its code and names its requirements."""
 
+import warnings
 from importlib.metadata import version
 from pathlib import Path
 
@@ -14,6 +15,7 @@ def save_pyfunc(bundle: Path, architecture: str, path: Path) -> None:
     libraries = ["mlflow", "pandas", "numpy", "torch", "safetensors", "tokenizers"]
     libraries.append("transformers" if architecture == "transformer" else "nltk")
     outputs = {"answer": "string", "start": "long", "end": "long", "score": "double"}
+    warnings.filterwarnings("ignore", ".*input example was not provided")  # it would only serve to guess the signature
     mlflow.pyfunc.save_model(
         str(path),
         python_model=str(Path(__file__).with_name("serving.py")),

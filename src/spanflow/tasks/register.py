@@ -40,7 +40,7 @@ def register(trained: Trained, scored: Output) -> Registered:
     with Workspace().lock(f"register-{order.name}"), tracking.connected() as client:
         if version := registry.with_key(order.name, order.key):
             return Registered(version, cached=True)
-        run_id = tracking.run_for(client, order.name, order.key, order.params())
+        run_id = tracking.run_for(client, order.name, order.key, order.params(), trained.model.digest)
         _log_numbers(client, run_id, trained, scored)
         _log_files(client, run_id, trained, scored)
         client.set_terminated(run_id)

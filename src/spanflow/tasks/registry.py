@@ -44,7 +44,8 @@ class Version:
 
     def params(self) -> dict[str, Any]:
         with tracking.connected() as client:
-            return client.get_run(self.run_id).data.params
+            params = client.get_run(self.run_id).data.params
+        return {name: value for name, value in params.items() if name != tracking.WEIGHTS_PARAM}
 
 
 def registered_model(client: MlflowClient, name: str) -> RegisteredModel | None:

@@ -9,9 +9,10 @@ from spanflow.tasks.models import Model
 from spanflow.tasks.sources import readable
 
 log = logging.getLogger(__name__)
+Columns = Mapping[str, str] | None
 
 
-def questions_to_score(sources: Sequence[str], columns: Mapping[Any, str] | None = None) -> Checked:
+def questions_to_score(sources: Sequence[str], columns: Columns) -> Checked:
     with readable(sources, test=True) as files:
         checked = check(files, columns, to_score=True)
     checked.require(most_rejected=0.5)
@@ -20,7 +21,7 @@ def questions_to_score(sources: Sequence[str], columns: Mapping[Any, str] | None
     return checked
 
 
-def evaluate_model(model: Model, sources: Sequence[str], columns: Mapping[Any, str] | None = None) -> dict[str, Any]:
+def evaluate_model(model: Model, sources: Sequence[str], columns: Columns) -> dict[str, Any]:
     from spanflow.qa_model.evaluation.examine import examine
 
     checked = questions_to_score(sources, columns)

@@ -1,12 +1,14 @@
 """What makes a function a stage: a Prefect task that shows as Cached when it had nothing to do."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from contextlib import suppress
 from functools import wraps
 from typing import Any, ParamSpec, Protocol, TypeVar
 
+import httpx
 from prefect import task
-from prefect.artifacts import create_table_artifact
+from prefect.artifacts import create_markdown_artifact, create_table_artifact
 from prefect.cache_policies import NO_CACHE
 from prefect.states import Completed, State
 
@@ -59,6 +61,10 @@ def stage(name: str, patient: bool = False) -> Callable[[Callable[P, R]], Callab
     return decorate
 
 
-def show_facts(key: str, description: str, facts: Mapping[str, Any]) -> None:
-    rows = [{"name": name.replace("_", " "), "value": value} for name, value in facts.items()]
-    create_table_artifact(rows, key, description)
+def show(key: str, description: str, content: str | list[dict[str, Any]]) -> None:
+    """Markdown or a table, as a Prefect artifact. A server that is away costs the artifact and not the run."""
+    with suppress(httpx.HTTPError):
+        if isinstance(content, str):
+            create_markdown_artifact(content, key, description)
+        else:
+            create_table_artifact(content, key, description)

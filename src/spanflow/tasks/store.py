@@ -36,9 +36,17 @@ def has(folder: Path) -> bool:
 
 
 def push(folder: Path, files: Iterable[str], unless_there: bool = False) -> None:
-    if not (unless_there and has(folder)):
-        for name in (*files, MANIFEST):
-            push_file(folder / name)
+    """`unless_there` goes by names and sizes, since a lifecycle rule expires files one at a time."""
+    names = [*files, MANIFEST]
+    if unless_there and Workspace().store:
+        with _remote(folder) as (system, remote):
+            sizes = {path: info["size"] for path, info in system.find(remote, detail=True).items()}
+        if f"{remote}/{MANIFEST}" in sizes and all(
+            sizes.get(f"{remote}/{name}") == (folder / name).stat().st_size for name in names[:-1]
+        ):
+            return
+    for name in names:
+        push_file(folder / name)
 
 
 def pull(folder: Path, into: Path) -> None:
@@ -60,10 +68,13 @@ def push_file(path: Path) -> None:
 
 
 def pull_file(path: Path) -> None:
+    """Unless the copy here is newer."""
     if Workspace().store:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with _remote(path) as (system, remote), suppress(FileNotFoundError), replacing(path) as draft:
-            system.get_file(remote, str(draft))
+        with _remote(path) as (system, remote), suppress(FileNotFoundError):
+            if system.modified(remote).timestamp() > (path.stat().st_mtime if path.exists() else 0):
+                with replacing(path) as draft:
+                    system.get_file(remote, str(draft))
 
 
 def remove_file(path: Path) -> None:

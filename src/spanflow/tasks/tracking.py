@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from mlflow import MlflowClient
 
 KEY_TAG = "spanflow.key"
+WEIGHTS_PARAM = "weights"
 
 
 def check_name(name: str) -> str:
@@ -76,19 +77,29 @@ def experiment(client: MlflowClient, name: str) -> str:
     return found.experiment_id
 
 
-def run_for(client: MlflowClient, name: str, key: str, params: Mapping[str, str]) -> str:
-    """The run of this training key, which a resumed training and then its registration carry on."""
+def run_for(client: MlflowClient, name: str, key: str, params: Mapping[str, str], weights: str | None = None) -> str:
+    """The run of this training key, which a resumed training and then its registration carry on.
+
+    Two hosts can train one key to different `weights`. The first claims the run, as a parameter is written only once.
+    """
     from mlflow.entities import Param
+    from mlflow.exceptions import MlflowException
 
     experiment_id = experiment(client, name)
-    if runs := client.search_runs([experiment_id], f"tags.`{KEY_TAG}` = '{key}'", order_by=["start_time ASC"]):
-        run = runs[0]
-    else:
-        run = client.create_run(experiment_id, tags={KEY_TAG: key}, run_name=f"{params['preset']}-{key[:8]}")
-    client.log_batch(
-        run.info.run_id, params=[Param(*each) for each in params.items() if each[0] not in run.data.params]
-    )
-    return run.info.run_id
+    runs = client.search_runs([experiment_id], f"tags.`{KEY_TAG}` = '{key}'", order_by=["start_time ASC"])
+    while True:
+        title = f"{params['preset']}-{key[:8]}"
+        run = runs.pop(0) if runs else client.create_run(experiment_id, tags={KEY_TAG: key}, run_name=title)
+        new = {name: value for name, value in params.items() if name not in run.data.params}
+        try:
+            if weights:
+                client.log_param(run.info.run_id, WEIGHTS_PARAM, weights)
+        except MlflowException:
+            if client.get_run(run.info.run_id).data.params.get(WEIGHTS_PARAM, weights) == weights:
+                raise
+        else:
+            client.log_batch(run.info.run_id, params=[Param(*each) for each in new.items()])
+            return run.info.run_id
 
 
 def log_metrics(client: MlflowClient, run_id: str, points: Sequence[Mapping[str, float]]) -> None:

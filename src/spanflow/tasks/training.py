@@ -37,7 +37,7 @@ def device_for(order: Order) -> torch.device:
 def _refuse_long_cpu_run(progress: Progress) -> None:
     if progress.step >= 3 and progress.seconds > 5 and progress.seconds_left > _UNASKED_CPU.total_seconds():
         raise SpanflowError(
-            f"This gpu worker finds no GPU, and training on its CPU would take {progress.seconds_left / 3600:.0f} hours. "
+            f"This gpu worker finds no GPU, and its CPU would take {progress.seconds_left / 3600:.0f} hours. "
             "Mend the worker, or ask for the CPU with train.device=cpu or with SPANFLOW_DEVICE=cpu on the worker."
         )
 

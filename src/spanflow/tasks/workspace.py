@@ -9,6 +9,7 @@ from filelock import FileLock, Timeout
 from pydantic import Field, SecretStr, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.files import read_json
 
 _QUIET = {
@@ -42,6 +43,14 @@ class Workspace(BaseSettings):
     torchrun: str | None = None
     device: str = "auto"
     retry_seconds: list[float] = [5, 30, 120]
+
+    def __init__(self) -> None:
+        try:
+            super().__init__()
+        except ValueError as error:
+            raise SpanflowError(
+                f"A SPANFLOW_ variable has a wrong value. {' '.join(str(error).splitlines()[:3])}"
+            ) from None
 
     @field_validator("home")
     @classmethod

@@ -29,7 +29,7 @@ def read_vectors(path: Path, dimensions: int, needed: Container[str]) -> tuple[l
     width = number = 0
     try:
         with _open(path, dimensions) as file:
-            for number, line in enumerate(file, start=1):
+            for number, line in enumerate(file, start=1):  # noqa: B007  (the error names it)
                 fields = line.replace("\t", " ").strip(" \r\n").split(" ")
                 is_count_header = not rows and len(fields) == 2 and fields[0].isdigit()
                 if fields == [""] or is_count_header:

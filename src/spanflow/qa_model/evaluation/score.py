@@ -22,10 +22,12 @@ def matched(questions: Iterable[tuple[str, str, str]], predictions: Mapping[str,
     return found
 
 
-def score(gold: Sequence[tuple[str, Path]], predictions: Mapping[str, str]) -> dict[str, Any]:
+def score(
+    gold: Sequence[tuple[str, Path]], predictions: Mapping[str, str], columns: Mapping[str, str]
+) -> dict[str, Any]:
     questions, answers = [], []
     for name, path in gold:
-        for row in read_rows(path, name):
+        for row in read_rows(path, name, columns):
             if row.problem or row.answers is None:
                 raise SpanflowError(
                     f"{name}, {row.place}, cannot be scored because {row.problem or 'it is not labelled'}."

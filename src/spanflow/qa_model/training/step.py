@@ -72,5 +72,10 @@ class Stepper:
             with mixed_precision(device):
                 logits = (self.replica or self.model)(self.windows.batch(rows))
             losses = weight * span_loss(logits, torch.from_numpy(self.labels[rows]).to(device), self.padded_to)
-            (losses.sum() * ranks.world()).backward()  # DDP divides by the number of ranks
+            try:
+                (losses.sum() * ranks.world()).backward()  # DDP divides by the number of ranks
+            except torch.OutOfMemoryError:
+                if self.replica and last:  # the ranks have begun to exchange gradients, and one cannot go back alone
+                    raise SpanflowError("A batch does not fit in GPU memory: lower train.batch_tokens.") from None
+                raise
         return losses.detach()

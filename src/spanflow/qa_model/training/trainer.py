@@ -42,6 +42,7 @@ class Progress:
     batch: int = 0  # within the epoch
     seconds: float = 0.0
     spent: float = 0.0  # share of the budget
+    validation_due: bool = False
     curve: list[dict[str, float]] = field(default_factory=list)
     best: dict[str, Any] | None = None  # the step, F1 and reading of the best validation
 
@@ -75,28 +76,39 @@ class Trainer:
         """Leave the model with its best weights, and return the reading that was fitted to them."""
         if state := ranks.from_leader(checkpoint.load):
             self._resume(state)
-        progress, saved_at = self.progress, self.progress.seconds
+        progress = self.progress
         started = time.monotonic() - progress.seconds
-        with deferred_signals() as signals:
-            while progress.spent < 1:
-                self._step()
-                progress.seconds, stopping = ranks.from_leader(lambda: (time.monotonic() - started, bool(signals)))
-                save = stopping or progress.seconds - saved_at >= self.settings.checkpoint_seconds
-                progress.spent = self.budget.spent(progress.step, self.per_epoch, progress.seconds)
-                due = progress.spent == 1 or progress.batch == 0 or progress.step % self.settings.validate_every == 0
-                if due or save or progress.step % self.log_every == 0:
-                    self._log()
-                if due:
-                    self._validate()
-                if save:
-                    ranks.from_leader(lambda: checkpoint.save(self._state()))
-                    saved_at = progress.seconds
-                report(progress)
-                if stopping:
-                    raise InterruptedError(f"Training was stopped at step {progress.step}, and saved a checkpoint.")
+        while progress.spent < 1 or progress.validation_due:
+            with deferred_signals() as signals:
+                self._train_until_validation(checkpoint, report, lambda: (time.monotonic() - started, bool(signals)))
+            self._validate()
+            report(progress)
         assert progress.best
         self.model.load_state_dict(self.best_weights, strict=False)
         return Reading(**progress.best["reading"])
+
+    def _train_until_validation(
+        self, checkpoint: Checkpoint, report: Callable[[Progress], None], clock: Callable[[], tuple[float, bool]]
+    ) -> None:
+        """`clock` gives the seconds spent and whether to stop. A checkpoint comes last, so validating risks nothing."""
+        progress, saved_at = self.progress, self.progress.seconds
+        while not progress.validation_due:
+            self._step()
+            progress.seconds, stopping = ranks.from_leader(clock)
+            progress.spent = self.budget.spent(progress.step, self.per_epoch, progress.seconds)
+            periodic = progress.batch == 0 or progress.step % self.settings.validate_every == 0
+            progress.validation_due = periodic or progress.spent == 1
+            save = (
+                stopping or progress.validation_due or progress.seconds - saved_at >= self.settings.checkpoint_seconds
+            )
+            if save or progress.step % self.log_every == 0:
+                self._log()
+            if save:
+                ranks.from_leader(lambda: checkpoint.save(self._state()))
+                saved_at = progress.seconds
+            report(progress)
+            if stopping:
+                raise InterruptedError(f"Training was stopped at step {progress.step}, and saved a checkpoint.")
 
     def _plan(self, epoch: int) -> list[Ints]:
         rng = np.random.default_rng([self.settings.seed, epoch])
@@ -146,6 +158,7 @@ class Trainer:
         f1 = float(np.mean(marks.f1))
         scores = {"validation_f1": f1, "validation_exact_match": float(np.mean(marks.exact_match))}
         progress.curve.append({"step": progress.step, **scores})
+        progress.validation_due = False
         if not progress.best or f1 >= progress.best["f1"]:
             progress.best = {"step": progress.step, "f1": f1, "reading": asdict(reading)}
             self.best_weights = {name: value.to("cpu", copy=True) for name, value in self._weights().items()}

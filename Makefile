@@ -1,0 +1,26 @@
+PYTHON ?= python3
+BIN = .venv/bin
+PASSAGE = The Halden ferry was built in 1962 by Ingrid Solberg, and it carried timber until 1987.
+
+.PHONY: run test lint
+
+run: .venv/installed
+	$(BIN)/spanflow train --data sample --name sample
+	@printf '\n%s\n%s\n' "$(PASSAGE)" "Who built the ferry?"
+	@$(BIN)/spanflow ask champion --name sample --question "Who built the ferry?" --context "$(PASSAGE)"
+	@printf '\nNow train on real SQuAD:\n  %s\n' "$(BIN)/spanflow train --data squad --set train.max_minutes=30"
+
+test: .venv/installed
+	$(BIN)/pytest
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+.venv/installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "spanflow needs Python 3.11 or newer: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
