@@ -14,7 +14,7 @@ from spanflow.qa_model.settings import Settings
 Changes = str | list[str] | dict[str, Any]
 
 _REPORTS = {"train.learning_rate": 1e-3, "train.weight_decay": 0.0, "train.warmup": 0.0, "train.decay": "none"}
-_WORDS = {**_REPORTS, "train.batch_tokens": 4096, "train.validation_questions": 10_000, "train.validate_every": 10_000}
+_WORDS = {**_REPORTS, "train.batch_tokens": 4096, "train.validation_questions": 5000, "train.validate_every": 10_000}
 
 PRESETS: dict[str, dict[str, Any]] = {
     "tiny": {"model.encoder": "google/bert_uncased_L-2_H-128_A-2", "train.learning_rate": 5e-4},
@@ -34,7 +34,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "filter.passage": 750,
         "train.mask": "after_loss",
         "train.clip": None,
-        "train.epochs": 4,
+        "train.epochs": 3,
     },
     "affinity": {
         **_WORDS,
@@ -44,7 +44,9 @@ PRESETS: dict[str, dict[str, Any]] = {
         "filter.question": 25,
         "filter.long_passages": "drop",
         "train.clip": 5.0,
-        "train.epochs": 5,
+        "train.batch_tokens": 8192,
+        "train.learning_rate": 3e-3,
+        "train.epochs": 8,
     },
 }
 

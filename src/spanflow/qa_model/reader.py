@@ -121,11 +121,11 @@ class Reader:
             starts, ends = (edges[windows.passage[row]][offset[row] :] for edges in (passages.starts, passages.ends))
             if (outside := float(logits[0].sum())) < found.no_answer_logit:
                 found.no_answer_logit, found.no_answer_probability = outside, np.exp(outside - total)
-            # A second span is there in case the best one is nothing but white space.
-            for first, last, logit in best_spans(logits[1:, 0], logits[1:, 1], reading.decoder, reading.answer, 2):
+            for first, last, logit in best_spans(logits[1:, 0], logits[1:, 1], reading.decoder, reading.answer):
                 start, end = _tidy(context, int(starts[first]), int(ends[last]))
                 if start < end:
                     found.candidates.append(Candidate(logit, start, end, np.exp(logit - total)))
+                    break  # a later span is wanted only if this one is nothing but white space
         for found in findings:
             found.candidates.sort(reverse=True)
         return findings

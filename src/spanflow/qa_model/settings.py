@@ -58,8 +58,8 @@ class ModelSettings(Section):
     """Dropout rate."""
     train_embeddings: bool = False
     """Whether word embeddings are trained or frozen."""
-    decoder: Decoder = "joint"
-    """`joint` is the best span; `argmax` takes start and end apart; `flip` also swaps them if they cross."""
+    decoder: Decoder = "consensus"
+    """How logits become a span: `consensus`, `joint`, `argmax` or `flip`."""
 
 
 class TrainSettings(Section):

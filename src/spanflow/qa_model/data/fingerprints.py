@@ -36,10 +36,25 @@ def pooled(passages: Sequence[np.ndarray]) -> np.ndarray:
     return everything[np.diff(everything, prepend=~everything[:1]) != 0]
 
 
-def were_seen(passages: Sequence[np.ndarray], seen: np.ndarray) -> np.ndarray:
-    """For each passage's fingerprints, whether it is a near copy of, or an excerpt from, what `seen` pools."""
+def _shares(passages: Sequence[np.ndarray], seen: np.ndarray) -> np.ndarray:
     if not len(seen) or not passages:
-        return np.zeros(len(passages), bool)
+        return np.zeros(len(passages))
     counts, asked = np.array([len(each) for each in passages]), np.concatenate(passages)
     known = seen[seen.searchsorted(asked).clip(max=len(seen) - 1)] == asked
-    return np.add.reduceat(known, np.cumsum(counts) - counts) >= _NEAR_COPY * counts
+    return np.add.reduceat(known, np.cumsum(counts) - counts) / counts
+
+
+def were_seen(passages: Sequence[np.ndarray], seen: np.ndarray) -> np.ndarray:
+    """For each passage's fingerprints, whether it is a near copy of, or an excerpt from, what `seen` pools."""
+    return _shares(passages, seen) >= _NEAR_COPY
+
+
+def overlapping(passages: Sequence[np.ndarray], others: Sequence[np.ndarray]) -> np.ndarray:
+    """For each passage, whether it is a near copy of `others`, an excerpt from them, or holds one of them."""
+    found = were_seen(passages, pooled(others))
+    left = [each for each, copied in zip(passages, found) if not copied]
+    excerpts = [each for each, held in zip(others, were_seen(others, pooled(left))) if held]
+    candidates = np.flatnonzero(_shares(passages, pooled(excerpts)) > 0)
+    for row in candidates:
+        found[row] |= (_shares(excerpts, passages[row]) >= _NEAR_COPY).any()
+    return found

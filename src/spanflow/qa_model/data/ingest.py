@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from spanflow.qa_model.data.check import Note, check
-from spanflow.qa_model.data.fingerprints import fingerprints, pooled, were_seen
+from spanflow.qa_model.data.fingerprints import fingerprints, overlapping, pooled
 from spanflow.qa_model.data.questions import QuestionSet
 from spanflow.qa_model.data.split import SIDES, sides
 from spanflow.qa_model.errors import SpanflowError
@@ -33,7 +33,7 @@ def ingest(data: Files, test_data: Files, settings: IngestSettings, out: Path) -
     test_passages = given.kept.passages()[0] or [text for text, side in side_of.items() if side == "test"]
 
     learnt = {text: fingerprints(text) for text, side in side_of.items() if side != "test"}
-    leaks = were_seen(list(learnt.values()), pooled([fingerprints(text) for text in test_passages]))
+    leaks = overlapping(list(learnt.values()), [fingerprints(text) for text in test_passages])
     for text in np.array(list(learnt), object)[leaks]:
         side_of[text] = "leak"
         del learnt[text]

@@ -1,0 +1,73 @@
+import gzip
+import zipfile
+from functools import cache
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from spanflow import SpanflowError
+from spanflow.qa_model.data.subwords import SubwordTokenizer
+from spanflow.qa_model.data.tokenize import answer_tokens
+from spanflow.qa_model.data.vectors import read_vectors
+from spanflow.qa_model.data.words import WordTokenizer, word_spans
+from spanflow.qa_model.hub import revision_of
+from tests.support.data import TINY
+
+FAMILIES = [TINY, "FacebookAI/roberta-base", "FacebookAI/xlm-roberta-base", "answerdotai/ModernBERT-base", "nltk"]
+
+
+@cache
+def tokenizer(family):
+    return WordTokenizer([]) if family == "nltk" else SubwordTokenizer.from_encoder(family, revision_of(family))
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize(
+    ("context", "answer"),
+    [
+        ("She moved to Paris in May.", "Paris"),
+        ("She  moved\tto\u00a0  Old  Paris  in May.", "Old  Paris"),
+        ("He said \"no way\" and ``yes'' today.", "no way"),
+        ("🙂 It rained. 🙂 Then snow came.", "snow"),
+        ("The [SEP] and </s> tokens mean nothing here.", "nothing"),
+    ],
+)
+def test_every_family_gives_the_same_label(family, context, answer):
+    tokens, start = tokenizer(family).passages(["Another passage.", context]), context.index(answer)
+    (first,), (last,) = answer_tokens(tokens, np.array([1]), np.array([start]), np.array([start + len(answer)]))
+    assert context[tokens.starts[1][first] : tokens.ends[1][last]].strip() == answer
+
+
+def test_a_special_token_in_a_passage_is_only_text():
+    assert tokenizer(TINY).pair_template().after[0] not in tokenizer(TINY).passages(["a [SEP] b"]).ids.values
+
+
+@given(st.text(alphabet="ab .,'\"`“”’\n\t\u00a0-()n't中é🙂", max_size=40))
+def test_nltk_spans_cover_the_text_in_order(text):
+    assert "".join(text[a:b] for a, b in word_spans(text)) == "".join(text.split())
+
+
+def test_words_are_parted_from_full_stops_and_unspaced_scripts_into_characters():
+    text = "It is there. 北京大学"
+    assert [text[a:b] for a, b in word_spans(text)] == ["It", "is", "there", ".", "北", "京", "大", "学"]
+
+
+def test_vectors_are_read_plain_gzipped_or_zipped(tmp_path):
+    text = "The 1 2\r\n\nthe 9 9\ncat 3 4 \n"
+    (tmp_path / "v.txt").write_text("3 2\n" + text)
+    (tmp_path / "v.gz").write_bytes(gzip.compress(text.encode()))
+    with zipfile.ZipFile(tmp_path / "v.zip", "w") as archive:
+        archive.writestr("glove.6B.1d.txt", "the 0")
+        archive.writestr("glove.6B.2d.txt", text)
+    for path in tmp_path.glob("v.*"):
+        vocabulary, table = read_vectors(path, 2, set())
+        assert (vocabulary, table.tolist()) == (["the", "cat"], [[0, 0], [1, 2], [3, 4]])
+
+
+@pytest.mark.parametrize(("text", "cause"), [("", "no word vectors"), ("a 1 2\nb 1", "line 2"), ("a b c", "line 1")])
+def test_bad_vectors_are_refused(tmp_path, text, cause):
+    (tmp_path / "v.txt").write_text(text)
+    with pytest.raises(SpanflowError, match=cause):
+        read_vectors(tmp_path / "v.txt", 2, set())

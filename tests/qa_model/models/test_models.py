@@ -1,0 +1,106 @@
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from transformers import AutoConfig, AutoModelForQuestionAnswering, AutoTokenizer
+
+from spanflow import Reader
+from spanflow.qa_model.data.questions import QuestionSet
+from spanflow.qa_model.data.subwords import SubwordTokenizer
+from spanflow.qa_model.data.windows import Batch
+from spanflow.qa_model.data.words import WordTokenizer
+from spanflow.qa_model.hub import revision_of
+from spanflow.qa_model.models import WORD_MODELS, Transformer, packing
+from spanflow.qa_model.models.word_model import WordConfig
+from spanflow.qa_model.training.loss import span_loss
+from tests.support.data import TINY, article, run_job, sample_articles
+
+BATCH = Batch([np.arange(5, 9), np.arange(9, 11), np.arange(3, 9)], [np.arange(10, 17), np.arange(20, 32)], [0, 1, 0])
+
+
+def word_model(name):
+    torch.manual_seed(0)
+    return WORD_MODELS[name](WordConfig(hidden=6, dropout=0), WordTokenizer([]), torch.randn(40, 5)).eval()
+
+
+def alone(row):
+    return BATCH.questions[row], BATCH.passages[BATCH.passage_of[row]]
+
+
+@pytest.mark.parametrize("preset", ["bilinear", "affinity", "tiny"])
+def test_each_architecture_overfits_five_examples(prepared, tmp_path, preset):
+    changes = {"train.epochs": 60, "train.patience": None, "train.learning_rate": 1e-3 if preset == "tiny" else 1e-2}
+    job = prepared(
+        preset, sample_articles(), changes | {"train.epochs": 60 if preset == "tiny" else 150}, only=range(5)
+    )
+    run_job(job, tmp_path / "out")
+    five = QuestionSet.read(job.ingested / "train")
+    answers = Reader.load(tmp_path / "out/bundle").answer_many(five.texts, five.contexts)
+    assert [[each.answer] for each in answers] == five.answers
+
+
+@pytest.mark.parametrize("row", range(3))
+def test_bilinear_gives_the_loss_of_hicks_equations_on_a_padded_passage(row):
+    model, (question, passage) = word_model("bilinear"), alone(row)
+    lstm = torch.nn.LSTM(5, 6, bidirectional=True)
+    reverse = {f"{name}_reverse": value for name, value in model.encoder.backwards.state_dict().items()}
+    lstm.load_state_dict(model.encoder.forwards.state_dict() | reverse)
+    q = lstm(model.embedding(torch.tensor(question)))[1][0].flatten()
+    c = lstm(model.embedding(torch.tensor(passage)))[0]
+    alpha = c @ model.similarity(q) / (q.norm() * c.norm(dim=1))
+    padded = F.pad(alpha[:, None] * c, (0, 0, 0, 750 - len(c)))
+    logits = torch.cat([head.outer(head.inner(padded)) for head in (model.start, model.end)], dim=1)
+    expected = F.cross_entropy(logits.T, torch.tensor([2, 4]), reduction="none")
+    torch.testing.assert_close(span_loss(model(BATCH)[[row]], torch.tensor([[3, 5]]), 750), expected)
+
+
+@pytest.mark.parametrize("row", range(3))
+def test_affinity_gives_the_logits_of_agarwals_equations(row):
+    model = word_model("affinity")
+    q, p = (model.encoder.forwards(model.embedding(torch.tensor(ids)))[0] for ids in alone(row))
+    weight = torch.cat([model.mix_summary.weight, model.mix_state.weight], dim=1)
+    mixed = F.linear(torch.cat([(p @ q.T).softmax(dim=1) @ q, p], dim=1), weight, model.mix_state.bias)
+    expected = torch.cat([model.start(mixed), model.end(model.end_encoder.forwards(mixed)[0])], dim=1)
+    logits = model(BATCH)[row, 1:]
+    torch.testing.assert_close(logits[: len(p)], expected)
+    assert logits[len(p) :].isneginf().all()
+
+
+@pytest.mark.parametrize("family", [*sorted(packing.FAMILIES), "modernbert", "mpnet"])
+def test_a_batch_gives_the_logits_of_transformers_on_each_sequence_alone(family):
+    sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 32}
+    config = AutoConfig.for_model(family, **sizes, initializer_range=0.5)
+    network, tokenizer = (
+        AutoModelForQuestionAnswering.from_config(config).eval(),
+        SubwordTokenizer.from_encoder(TINY, revision_of(TINY)),
+    )
+    expected = []
+    for question, passage in map(alone, range(3)):
+        inputs = {"input_ids": torch.tensor([[101, *question, 102, *passage, 102]])}
+        if getattr(config, "type_vocab_size", 0) > 1:
+            inputs["token_type_ids"] = torch.tensor([[0] * (len(question) + 2) + [1] * (len(passage) + 1)])
+        output = network(**inputs)
+        both = torch.stack([output.start_logits[0], output.end_logits[0]], dim=1)
+        expected.append(torch.cat([both[:1], both[len(question) + 2 : -1]]))
+    model = Transformer(network, tokenizer)
+    assert model.layout == ("packed" if family in packing.FAMILIES else "padded")
+    for logits, reference in zip(model(BATCH), expected):
+        torch.testing.assert_close(logits[: len(reference)], reference, atol=1e-4, rtol=1e-4)
+
+
+def test_the_attention_for_gpus_equals_that_for_cpus():
+    query, key, value = inputs = [torch.randn(1, 2, 12, 4, requires_grad=True) for _ in range(3)]
+    outputs = [attend(query, key, value, [3, 7, 2]) for attend in (packing.attend_in_turn, packing.attend_at_once)]
+    torch.testing.assert_close(*outputs)
+    torch.testing.assert_close(*(torch.autograd.grad(output.square().sum(), inputs) for output in outputs))
+
+
+def test_a_bundle_is_an_ordinary_hugging_face_model_with_no_pickle(prepared, tmp_path):
+    run_job(prepared("tiny", map(article, range(60)), {"train.max_steps": 3}), tmp_path / "out")
+    bundle, question, context = tmp_path / "out/bundle", "Which colour?", "The door is red"
+    assert {path.suffix for path in bundle.iterdir()} == {".json", ".safetensors"}
+    inputs = AutoTokenizer.from_pretrained(bundle)(question, context, return_tensors="pt")
+    theirs = AutoModelForQuestionAnswering.from_pretrained(bundle)(**inputs).start_logits[0, -5:-1]
+    model = Reader.load(bundle, "cpu").model
+    ours = model(Batch([model.tokenizer.questions([question])[0]], [model.tokenizer.passages([context]).ids[0]], [0]))
+    torch.testing.assert_close(ours[0, 1:, 0], theirs, atol=1e-4, rtol=1e-4)

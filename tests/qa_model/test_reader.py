@@ -1,0 +1,113 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+from itertools import combinations_with_replacement
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from spanflow import Reader, SpanflowError
+from spanflow.qa_model.decoding import best_spans
+from tests.support.data import TINY
+
+FORMAT_1 = Path(__file__).with_name("bundles") / "format-1"
+WHERE = "Where did Nora leave the key?"
+
+
+@pytest.fixture(scope="module")
+def reader():
+    return Reader.from_hugging_face("distilbert/distilbert-base-cased-distilled-squad")
+
+
+@given(st.lists(st.tuples(st.integers(-9, 9), st.integers(-9, 9)), min_size=1, max_size=12), st.integers(1, 15))
+def test_the_joint_span_is_the_best_allowed_and_later_ones_do_not_overlap(logits, longest):
+    start, end = np.array(logits, float).T
+    allowed = [(a, b) for a, b in combinations_with_replacement(range(len(start)), 2) if b - a < longest]
+    spans = list(best_spans(start, end, "joint", longest))
+    assert spans[0].logit == max(start[a] + end[b] for a, b in allowed)
+    assert all(span[:2] in allowed and span.logit == start[span.first] + end[span.last] for span in spans)
+    covered = [at for span in spans for at in range(span.first, span.last + 1)]
+    assert len(covered) == len(set(covered))
+
+
+def test_consensus_prefers_the_span_that_the_likely_ones_agree_on():
+    start, end = np.full((2, 20), -30.0)
+    start[0] = end[0] = 0.1  # the likeliest span stands alone
+    start[[15, 16]] = end[[17, 18]] = 0  # four others overlap
+    assert next(best_spans(start, end, "joint", 5))[:2] == (0, 0)
+    assert next(best_spans(start, end, "consensus", 5))[:2] == (15, 18)
+
+
+def test_crossed_indices_are_flipped_by_hicks_and_lost_by_two_argmaxes():
+    start, end = np.array([0.0, 1, 5]), np.array([4.0, 0, 1])
+    spans = {decoder: list(best_spans(start, end, decoder, 9)) for decoder in ("flip", "argmax", "joint")}
+    assert spans == {"flip": [(0, 2, 9)], "argmax": [], "joint": [(2, 2, 6), (0, 0, 4), (1, 1, 1)]}
+
+
+def test_an_answer_at_the_end_of_900_tokens_is_found(reader):
+    context = "The weather stayed mild and nothing of note happened. " * 90 + "Nora left the key in Lisbon."
+    answer = reader.answer(WHERE, context)
+    assert (answer.answer, answer.end) == ("Lisbon", len(context) - 1)
+
+
+@pytest.mark.parametrize("question", [" " * 1000 + WHERE, WHERE + " Please tell me." * 100])
+def test_a_very_long_question_gets_an_answer(reader, question):
+    assert "Lisbon" in reader.answer(question, "Nora left the key in Lisbon.").answer
+
+
+@pytest.mark.parametrize("place", ["Porto  Alegre", "San\u00a0Remo", "Bogota\u0301"])
+def test_the_passages_own_characters_come_back(reader, place):
+    context = f"🙂\tNora  left the key in {place} last week."
+    answer = reader.answer(WHERE, context)
+    assert answer.answer == context[answer.start : answer.end] == place
+
+
+@given(st.text(max_size=60))
+def test_any_text_gives_a_slice_of_itself(context):
+    answer = Reader.load(FORMAT_1 / "affinity").answer("Which colour?", context)
+    assert context[answer.start : answer.end] == answer.answer == answer.answer.strip()
+    assert 0 <= answer.score <= 1
+
+
+def test_an_empty_passage_has_no_answer_and_an_empty_question_is_refused(reader):
+    assert reader.answer(WHERE, " ").answer == ""
+    with pytest.raises(SpanflowError, match="Question 1 is empty"):
+        reader.answer("", "Some text.")
+
+
+def test_an_encoder_with_no_trained_head_is_not_a_reader():
+    with pytest.raises(SpanflowError, match="not a trained question-answering model"):
+        Reader.from_hugging_face(TINY)
+
+
+@pytest.mark.parametrize("architecture", ["affinity", "bilinear", "transformer"])
+def test_bundles_of_format_1_still_answer_as_they_did(architecture):
+    question, context, expected = json.loads((FORMAT_1 / "answers.json").read_text())[architecture]
+    assert vars(Reader.load(FORMAT_1 / architecture, "cpu").answer(question, context)) == pytest.approx(
+        expected, abs=1e-4
+    )
+
+
+def test_a_bundle_from_a_newer_release_says_so(tmp_path):
+    card = shutil.copytree(FORMAT_1 / "affinity", tmp_path / "bundle") / "spanflow.json"
+    card.write_text(card.read_text().replace('"format": 1', '"format": 99'))
+    with pytest.raises(SpanflowError, match="from a newer spanflow"):
+        Reader.load(card.parent)
+
+
+@pytest.mark.parametrize("name", ["spanflow.json", "model.safetensors", "words.json", "seen.safetensors"])
+def test_a_bundle_with_a_file_cut_off_says_so(tmp_path, name):
+    os.truncate(shutil.copytree(FORMAT_1 / "affinity", tmp_path / "bundle") / name, 20)
+    with pytest.raises(SpanflowError, match="is damaged"):
+        Reader.load(tmp_path / "bundle")
+
+
+def test_the_trainer_and_the_reader_import_only_what_a_bare_gpu_image_has():
+    code = "import sys, spanflow.qa_model.training.job; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert not {"polars", "nltk", "pydantic", "prefect", "mlflow"} & set(loaded)

@@ -1,0 +1,126 @@
+import signal
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from spanflow import Reader, SpanflowError
+from spanflow.qa_model.files import read_json
+from spanflow.qa_model.models import Affinity
+from spanflow.qa_model.settings import TrainSettings
+from spanflow.qa_model.training.budget import Budget
+from spanflow.qa_model.training.validation import best_threshold
+from tests.support.data import COLOURS, article, run_job
+from tests.support.runs import same_weights
+
+
+@pytest.fixture
+def job(prepared, quick):
+    return prepared("affinity", map(article, range(100)), quick | {"model.dropout": 0.2})
+
+
+def trained(out):
+    return load_file(out / "bundle/model.safetensors")
+
+
+def test_the_curve_has_every_measure_and_the_loss_falls(job, tmp_path):
+    facts = run_job(job, tmp_path / "out")
+    curve = read_json(tmp_path / "out/curve.json")
+    steps = [point for point in curve if "loss" in point]
+    assert {"start_loss", "end_loss", "gradient_norm", "tokens_per_second", "learning_rate"} < set(steps[0])
+    assert steps[-1]["loss"] < steps[0]["loss"] / 4
+    assert facts["steps"] == 40 and facts["best_validation_f1"] == curve[-1]["validation_f1"] == 100
+
+
+def test_the_rate_warms_up_and_decays_within_whichever_budget_ends_first():
+    budget = Budget(TrainSettings(max_steps=100, max_minutes=1, learning_rate=1.0), tokens=10**6)
+    assert [budget.spent(*at) for at in [(50, 7, 6), (10, 7, 30), (10, 7, 90)]] == [0.5, 0.5, 1]
+    assert [budget.learning_rate(at) for at in (0.05, 0.1, 0.55, 1)] == pytest.approx([0.5, 1, 0.5, 0])
+
+
+def test_a_minute_budget_ends_training(job, tmp_path):
+    assert run_job(job, tmp_path / "out", max_minutes=1e-9)["steps"] == 1
+
+
+def test_early_stopping_keeps_the_best_weights(job, tmp_path, monkeypatch):
+    def spoil(module, inputs, logits):  # after the third epoch, the model points at nothing
+        return logits * 0 if isinstance(module, Affinity) and not module.training and epochs[-1] >= 3 else None
+
+    epochs = [0]
+    with torch.nn.modules.module.register_module_forward_hook(
+        lambda *call: None if (x := spoil(*call)) is None else x.nan_to_num(-9)
+    ):
+        facts = run_job(job, tmp_path / "a", lambda progress: epochs.append(progress.epoch), epochs=50, max_steps=None)
+    assert facts["best_step"] < facts["steps"] and epochs[-1] <= 5
+    run_job(job, tmp_path / "b", epochs=50, max_steps=facts["best_step"])
+    assert same_weights(trained(tmp_path / "a"), trained(tmp_path / "b"))
+
+
+def test_a_loss_that_is_not_finite_makes_no_model(job, tmp_path):
+    with pytest.raises(SpanflowError, match="not finite"):
+        run_job(job, tmp_path / "out", learning_rate=1e37, clip=None)
+    assert not (tmp_path / "out/bundle").exists()
+
+
+@pytest.mark.parametrize("preset", ["affinity", "tiny"])
+def test_ctrl_c_saves_a_checkpoint_and_resuming_ends_with_the_same_weights(prepared, quick, tmp_path, preset):
+    job = prepared(preset, map(article, range(60)), {"model.dropout": 0.1, "train.max_steps": 12})
+    run_job(job, tmp_path / "whole")
+    with pytest.raises(KeyboardInterrupt):
+        run_job(job, tmp_path / "broken", lambda progress: progress.step == 7 and signal.raise_signal(signal.SIGINT))
+    steps = []
+    run_job(job, tmp_path / "broken", lambda progress: steps.append(progress.step))
+    assert steps[0] in (7, 8, 9) and steps[-1] == 12
+    assert same_weights(trained(tmp_path / "whole"), trained(tmp_path / "broken"))
+
+
+def test_a_damaged_checkpoint_means_a_fresh_start(job, tmp_path):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/checkpoint.pt").write_bytes(b"PK\x03\x04 cut off")
+    assert run_job(job, tmp_path / "out")["steps"] == 40
+
+
+def memory_for(windows):
+    def hook(module, inputs):
+        if isinstance(module, Affinity) and len(inputs[0].questions) > windows:
+            raise torch.OutOfMemoryError
+
+    return torch.nn.modules.module.register_module_forward_pre_hook(hook)
+
+
+def test_a_batch_too_large_for_memory_is_taken_in_pieces_to_the_same_effect(prepared, quick, tmp_path):
+    job = prepared("affinity", map(article, range(100)), quick | {"train.max_steps": 5})
+    run_job(job, tmp_path / "roomy")
+    with memory_for(3):
+        run_job(job, tmp_path / "tight")
+    torch.testing.assert_close(trained(tmp_path / "roomy"), trained(tmp_path / "tight"), atol=1e-4, rtol=0)
+    with memory_for(0), pytest.raises(SpanflowError, match="does not fit in GPU memory"):
+        run_job(job, tmp_path / "none")
+
+
+def test_the_threshold_is_fitted_where_scores_separate_however_far_from_zero():
+    assert best_threshold(np.array([20.0, 22, 30, 31]), np.array([100, 100, -100, -100])) == 26
+    assert best_threshold(np.array([1.0, 2]), np.array([-100, 100])) is None
+
+
+def test_a_model_learns_to_abstain_and_its_bundle_remembers(prepared, quick, tmp_path):
+    articles = [article(number) for number in range(150)]
+    for paragraph in (each["paragraphs"][0] for each in articles[::2]):
+        paragraph["context"] = " ".join(word for word in paragraph["context"].split() if word not in COLOURS)
+        paragraph["qas"] = [each | {"answers": []} for each in paragraph["qas"]]
+    run_job(prepared("affinity", articles, quick | {"train.max_steps": 80}), tmp_path / "out")
+    reader = Reader.load(tmp_path / "out/bundle")
+    answers = reader.answer_many(["Which colour?"] * 2, ["ball dern blue fist gomp.", "ball dern kund fist gomp."])
+    assert [each.answer for each in answers] == ["blue", ""]
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="CUDA is not available")
+@pytest.mark.parametrize("preset", ["bilinear", "affinity", "tiny"])
+def test_a_model_trained_on_cuda_answers_on_the_cpu(prepared, tmp_path, preset):
+    changes = {"train.epochs": 20, "train.learning_rate": 1e-3 if preset == "tiny" else 1e-2}
+    assert (
+        run_job(prepared(preset, map(article, range(100)), changes), tmp_path / "out", device="cuda")["device"]
+        == "cuda"
+    )
+    assert Reader.load(tmp_path / "out/bundle", "cpu").answer("Which colour?", "ball dern blue fist.").answer == "blue"
