@@ -12,6 +12,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import httpx
 
@@ -42,7 +43,7 @@ def prefect_server() -> Iterator[str | None]:
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         database = workspace.home / "prefect" / "prefect.db"
-        here = {
+        here: dict[Any, Any] = {
             settings.PREFECT_API_URL: f"http://127.0.0.1:{listener.getsockname()[1]}/api",
             settings.PREFECT_API_DATABASE_CONNECTION_URL: f"sqlite+aiosqlite:///{database}",
             settings.PREFECT_API_BLOCKS_REGISTER_ON_START: False,

@@ -16,9 +16,9 @@ class Section(BaseModel):
 
 
 class IngestSettings(Section):
-    validation: float = Field(0.1, gt=0, lt=0.5)
+    validation: float = Field(default=0.1, gt=0, lt=0.5)
     """Share of the data that picks the best checkpoint."""
-    test: float = Field(0.15, gt=0, lt=0.5)
+    test: float = Field(default=0.15, gt=0, lt=0.5)
     """Share of the data that is scored and gated on, unless `--eval` is given."""
     split_by: Literal["auto", "document", "passage"] = "auto"
     """`auto` splits a file by document if its documents reach all three sides, and else by passage."""
@@ -54,7 +54,7 @@ class ModelSettings(Section):
     """Which member of the GloVe zip is read. A text file has its own width."""
     hidden: PositiveInt = 100
     """For word models: LSTM units."""
-    dropout: float = Field(0.0, ge=0, lt=1)
+    dropout: float = Field(default=0.0, ge=0, lt=1)
     """Dropout rate."""
     train_embeddings: bool = False
     """Whether word embeddings are trained or frozen."""
@@ -73,7 +73,7 @@ class TrainSettings(Section):
     """Tokens in a step, over all GPUs. Small data gets smaller batches."""
     learning_rate: PositiveFloat = 1e-4
     """AdamW's peak rate."""
-    warmup: float = Field(0.1, ge=0, lt=1)
+    warmup: float = Field(default=0.1, ge=0, lt=1)
     """Share of the budget over which the rate rises."""
     decay: Literal["linear", "exponential", "none"] = "linear"
     """How it then falls: to zero, to a twentieth, or not at all."""
@@ -108,11 +108,11 @@ class GateSettings(Section):
     """`not_worse` promotes the fresher model unless it loses."""
     margin: NonNegativeFloat = 0.0
     """F1 points by which the paired test must show the challenger ahead."""
-    alpha: float = Field(0.05, ge=0.001, lt=0.5)
+    alpha: float = Field(default=0.05, ge=0.001, lt=0.5)
     """The chance of promoting a model that is no better."""
     tolerance: NonNegativeFloat = 1.0
     """A model loses if it is more F1 points behind than this, or if the paired test shows it behind."""
-    floor: float = Field(0.0, ge=0, le=100)
+    floor: float = Field(default=0.0, ge=0, le=100)
     """No model with a lower F1 is promoted, not even the first."""
     max_slice_drop: NonNegativeFloat = 5.0
     """The largest drop in F1 allowed on a slice."""

@@ -67,7 +67,7 @@ def tokenize(corpus: Output, model: ModelSettings) -> Output:
 @stage("filter")
 def filter_lengths(tokens: Output, settings: FilterSettings) -> Output:
     """Take the caps from the length histograms, and cut the training windows."""
-    inputs = {"tokens": tokens.digest(), "longest_input": tokens.facts.get("longest_input")}
+    inputs: dict[str, Any] = {"tokens": tokens.digest(), "longest_input": tokens.facts.get("longest_input")}
 
     def build(out: Path) -> dict[str, Any]:
         from spanflow.qa_model.data.filter import filter_by_length

@@ -48,6 +48,7 @@ def main() -> None:
         sys.exit(str(error))
     if exchange and ranks.rank() == 0:
         write_json(exchange / "facts.json", facts)
+    dist.barrier()  # no rank hangs up while rank 0 is still writing
     dist.destroy_process_group()
 
 

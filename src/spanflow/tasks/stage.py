@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 from contextlib import suppress
 from functools import wraps
-from typing import Any, ParamSpec, Protocol, TypeVar
+from typing import Any, ParamSpec, Protocol, TypeVar, cast
 
 import httpx
 from prefect import task
@@ -27,7 +27,7 @@ P = ParamSpec("P")
 R = TypeVar("R", bound=Result)
 
 
-def _worth_retrying(_task: Any, _run: Any, state: State) -> bool:
+def _worth_retrying(task: Any, task_run: Any, state: State) -> bool:
     return isinstance(state.result(raise_on_failure=False), Unreachable)
 
 
@@ -45,7 +45,6 @@ def stage(name: str, patient: bool = False) -> Callable[[Callable[P, R]], Callab
 
             delays = Workspace().retry_seconds if patient else []
             as_task = task(
-                run,
                 name=name,
                 description=function.__doc__,
                 cache_policy=NO_CACHE,
@@ -53,8 +52,8 @@ def stage(name: str, patient: bool = False) -> Callable[[Callable[P, R]], Callab
                 retries=len(delays),
                 retry_delay_seconds=delays or None,
                 retry_condition_fn=_worth_retrying,
-            )
-            return as_task(return_state=True).result()
+            )(run)
+            return cast(R, as_task(return_state=True).result())
 
         return call
 

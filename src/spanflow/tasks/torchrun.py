@@ -31,6 +31,6 @@ def launch(arguments: str, order: Order, out: Path, expects_gpu: bool) -> dict[s
                 raise
         if (exchange / "error.json").exists():
             raise SpanflowError(read_json(exchange / "error.json"))
-        if process.returncode:
+        if not (exchange / "facts.json").exists():
             raise SpanflowError(f"torchrun {arguments} ended with status {process.returncode}. Its output says why.")
         return read_json(exchange / "facts.json")

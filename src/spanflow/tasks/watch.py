@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
+import mlflow  # noqa: F401  (here and not in the thread, where it would race the trainer's own imports)
 from rich import progress as rich
 
 from spanflow.qa_model.errors import SpanflowError

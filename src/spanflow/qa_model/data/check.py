@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from spanflow.qa_model.data.formats import Row, read_rows
 from spanflow.qa_model.data.locate import locate
@@ -88,7 +88,7 @@ def _verdict(row: Row, to_score: bool) -> tuple[Question | None, str | None]:
 
 
 def check(
-    files: Sequence[tuple[str, Path]], columns: Mapping[str, str] | None = None, to_score: bool = False
+    files: Sequence[tuple[str, Path]], columns: Mapping[Any, str] | None = None, to_score: bool = False
 ) -> Checked:
     """Read files, each given with its name. In a set `to_score`, an answer counts even if the passage lacks it."""
     checked = Checked()

@@ -54,7 +54,6 @@ def overlapping(passages: Sequence[np.ndarray], others: Sequence[np.ndarray]) ->
     found = were_seen(passages, pooled(others))
     left = [each for each, copied in zip(passages, found) if not copied]
     excerpts = [each for each, held in zip(others, were_seen(others, pooled(left))) if held]
-    candidates = np.flatnonzero(_shares(passages, pooled(excerpts)) > 0)
-    for row in candidates:
+    for row in np.flatnonzero(_shares(passages, pooled(excerpts))).tolist():
         found[row] |= (_shares(excerpts, passages[row]) >= _NEAR_COPY).any()
     return found

@@ -41,6 +41,8 @@ class SubwordTokenizer:
         if not getattr(tokenizer, "is_fast", False):
             raise SpanflowError(f"{encoder} has no fast tokenizer, and only those give character offsets.")
         if save_to:
+            for name in ("is_local", "local_files_only"):  # how it was fetched must not change the files, or any key
+                tokenizer.init_kwargs.pop(name, None)
             tokenizer.save_pretrained(save_to)
         return cls(tokenizer.backend_tokenizer)
 

@@ -4,7 +4,7 @@ A window's place depends on the passage alone, so that all the questions on a pa
 """
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -73,5 +73,5 @@ class Windows:
         size = self.length if layout == "shared" else tokens
         order = np.argsort(rank) if layout == "packed" else np.lexsort((rank, size, rank // _SORTED_TOGETHER))
         number = (np.cumsum(tokens[order]) - 1) // batch_tokens
-        batches = np.split(order, np.flatnonzero(np.diff(number)) + 1) if len(self) else []
+        batches: list[Any] = np.split(order, np.flatnonzero(np.diff(number)) + 1) if len(self) else []
         return [batches[at] for at in rng.permutation(len(batches))] if rng else batches
