@@ -3,10 +3,12 @@
 from typing import Any
 
 from prefect import flow
+from prefect.exceptions import TerminationSignal
+from prefect.states import Cancelled, State
 
 from spanflow import DEFAULT_NAME
 from spanflow.flows.request import Config, Request, Sources, layered, listed
-from spanflow.flows.running import announce_failure, running
+from spanflow.flows.running import announce_failure, being_cancelled, running
 from spanflow.qa_model.presets import Changes
 from spanflow.tasks.download import download
 from spanflow.tasks.evaluate import evaluate
@@ -79,12 +81,18 @@ def prepare(config: Config) -> dict[str, Any]:
 
 
 @flow(name="train", persist_result=False)
-def train_on_gpu(order: dict[str, Any]) -> None:
+def train_on_gpu(order: dict[str, Any]) -> State | None:
     """Carry out one training. `retrain` starts this, and reads the model from the cache."""
     from spanflow.tasks.training import train_here
 
-    with running():
-        train_here(Order.model_validate(order), expects_gpu=True)
+    try:
+        with running():
+            train_here(Order.model_validate(order), expects_gpu=True)
+    except TerminationSignal:
+        if not being_cancelled():
+            raise
+        return Cancelled(message="Cancelled. The same run will resume from its checkpoint.")
+    return None
 
 
 @flow(persist_result=False)

@@ -4,8 +4,9 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
+from uuid import UUID
 
-from prefect import get_run_logger
+from prefect import get_client, get_run_logger, runtime
 from prefect.client.schemas.objects import FlowRun, State
 
 from spanflow import DEFAULT_NAME
@@ -34,6 +35,13 @@ def running() -> Iterator[None]:
             yield
     finally:
         logger.removeHandler(handler)
+
+
+def being_cancelled() -> bool:
+    """The trainer holds SIGTERM back until it has a checkpoint, so Prefect would take a cancellation for a crash."""
+    with get_client(sync_client=True) as client:
+        state = client.read_flow_run(UUID(runtime.flow_run.id)).state
+    return bool(state and (state.is_cancelling() or state.is_cancelled()))
 
 
 def announce_failure(flow: Any, flow_run: FlowRun, state: State) -> None:
