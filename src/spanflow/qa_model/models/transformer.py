@@ -14,6 +14,8 @@ from spanflow.qa_model.hub import pretrained
 from spanflow.qa_model.models import packing
 from spanflow.qa_model.models.base import SpanModel, within
 
+_ROW_MULTIPLE = 16  # torch keeps a CPU kernel for each length of row that it meets, which adds up to gigabytes
+
 
 class Transformer(SpanModel):
     def __init__(self, network: Any, tokenizer: SubwordTokenizer) -> None:
@@ -76,6 +78,9 @@ class Transformer(SpanModel):
         return logits.float()[self._tensor(token)].masked_fill(self._tensor(~real)[..., None], -torch.inf)
 
     def _packed(self, inputs: dict[str, np.ndarray], lengths: np.ndarray) -> Tensor:
+        if spare := -lengths.sum() % _ROW_MULTIPLE:  # filled by one more sequence, whose output nothing reads
+            inputs = {name: np.pad(values, (0, spare)) for name, values in inputs.items()}
+            lengths = np.append(lengths, spare)
         positions = np.concatenate([np.arange(length) for length in lengths])
         inputs = {**inputs, "position_ids": positions + packing.first_position(self.network.config)}
         row = {name: self._tensor(values).long()[None] for name, values in inputs.items()}
