@@ -57,7 +57,7 @@ def quick(vectors):
     return {
         "model.vectors": str(vectors),
         "model.hidden": 8,
-        "model.decoder": "joint",
+        "train.epochs": 8,
         "train.max_steps": 40,
         "train.learning_rate": 0.03,
     }

@@ -39,14 +39,14 @@ PRESETS: dict[str, dict[str, Any]] = {
     "affinity": {
         **_WORDS,
         "model.architecture": "affinity",
-        "model.decoder": "argmax",
+        "model.decoder": "joint",  # two argmaxes cost this model a third of its F1
         "filter.passage": 300,
         "filter.question": 25,
         "filter.long_passages": "drop",
         "train.clip": 5.0,
         "train.batch_tokens": 8192,
         "train.learning_rate": 3e-3,
-        "train.epochs": 8,
+        "train.epochs": 3,
     },
 }
 
