@@ -20,6 +20,9 @@ os.environ.update(
 
 import spanflow.tasks.workspace  # noqa: E402, F401  (switches telemetry off before Prefect and MLflow are imported)
 
+# isort: split
+import prefect.main  # noqa: E402, F401  (its log handler would otherwise keep the captured stream of one test)
+
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("quick")
 pytest_plugins = ["tests.support.data", "tests.support.servers", "tests.support.runs"]

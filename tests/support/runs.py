@@ -126,7 +126,7 @@ def cli(capsys, monkeypatch):
         out, err = capsys.readouterr()
         assert bool(stop.value.code) == fails, err
         if fails:
-            assert not out and err.count("Error: ") == 1 and "Traceback" not in err
+            assert not out and err.count("Error: ") == 1 and "Traceback" not in err, err
             return err[err.index("Error: ") :]
         return json.loads(out) if "--json" in arguments else out
 

@@ -46,6 +46,13 @@ def test_two_versions_in_one_process_answer_as_they_do_alone_whatever_the_input(
             assert model.predict(given).to_dict("records") == [alone[version]]
 
 
+def test_a_workspace_that_is_moved_and_linked_carries_on(pipeline, home, tmp_path, monkeypatch):
+    pipeline(UNTRAINED)
+    home.symlink_to(home.rename(tmp_path / "moved"))
+    monkeypatch.setenv("SPANFLOW_HOME", str(tmp_path / "moved"))
+    assert "it beats version 1" in pipeline()["reason"]
+
+
 def test_mlflow_serves_the_champion(pipeline, tmp_path):
     pipeline()
     port, programs = free_port(), Path(sys.executable).parent

@@ -5,6 +5,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
+import s3fs
 
 from spanflow import SpanflowError
 from spanflow.tasks.sources import source_files
@@ -36,6 +37,15 @@ def test_a_url_is_retried_and_looked_at_again_but_a_pinned_one_is_fetched_once(p
         assert len(ran(cli(*pipeline.command("prepare"), "--json"))) == 4
     pipeline.data += f"#sha256={hashlib.sha256(Path(pipeline_file).read_bytes()).hexdigest()}"
     assert ran(cli(*pipeline.command("prepare"), "--json")) == [] and len(requests) == 4
+
+
+def test_an_s3_file_prefix_or_glob_is_a_source(s3, tmp_path):
+    bucket = s3fs.S3FileSystem(key="team", secret=s3["AWS_SECRET_ACCESS_KEY"], endpoint_url=s3["AWS_ENDPOINT_URL"])
+    for name, first in (("a.json", 0), ("b.json", 10), (".hidden.json", 20)):
+        bucket.put_file(colours(tmp_path / name, 10, first), f"team/labels/{name}")
+    for source, questions in (("labels/a.json", 20), ("labels/", 40), ("labels/b*", 20)):
+        done = program("spanflow", "check", f"s3://team/{source}", "--json", env=s3)
+        assert json.loads(done.stdout)["questions"] == questions
 
 
 def test_a_wrong_checksum_or_a_dead_url_leaves_nothing_behind(pipeline, home, monkeypatch):

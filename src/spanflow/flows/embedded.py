@@ -58,6 +58,7 @@ def _quiet() -> Iterator[None]:
     from prefect.events.worker import EventsWorker
     from prefect.logging.handlers import APILogWorker
 
+    logging.getLogger("prefect._internal").setLevel(logging.ERROR)  # it would warn of each item still being sent
     logger = logging.getLogger("prefect")
     silent = logging.NullHandler()
     logger.addHandler(silent)

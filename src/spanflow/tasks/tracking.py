@@ -66,9 +66,9 @@ def experiment(client: MlflowClient, name: str) -> str:
     from mlflow.exceptions import MlflowException
 
     if not (found := client.get_experiment_by_name(name)):
-        embedded = not client.tracking_uri.startswith("http")
-        try:
-            return client.create_experiment(name, (Workspace().artifacts / name).as_uri() if embedded else None)
+        location = None if client.tracking_uri.startswith("http") else (Workspace().artifacts / name).as_uri()
+        try:  # the tag opens MLflow's pages for model training, and not those for generative AI
+            return client.create_experiment(name, location, {"mlflow.experimentKind": "custom_model_development"})
         except MlflowException:
             if not (found := client.get_experiment_by_name(name)):  # unless another run has just made it
                 raise
