@@ -58,7 +58,8 @@ def _quiet() -> Iterator[None]:
     from prefect.events.worker import EventsWorker
     from prefect.logging.handlers import APILogWorker
 
-    logging.getLogger("prefect._internal").setLevel(logging.ERROR)  # it would warn of each item still being sent
+    for queue in (EventsWorker, APILogWorker):  # each would warn of the items that it is still sending
+        logging.getLogger(queue.__name__).setLevel(logging.ERROR)
     logger = logging.getLogger("prefect")
     silent = logging.NullHandler()
     logger.addHandler(silent)

@@ -1,4 +1,5 @@
 import signal
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -63,12 +64,31 @@ def test_a_loss_that_is_not_finite_makes_no_model(job, tmp_path):
     assert not (tmp_path / "out/bundle").exists()
 
 
+@contextmanager
+def on_sigint(handler):
+    before = signal.signal(signal.SIGINT, handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
+def ctrl_c_at_step_7(progress):
+    if progress.step == 7:
+        signal.raise_signal(signal.SIGINT)
+
+
+def test_a_job_in_the_background_goes_on_through_ctrl_c(job, tmp_path):
+    with on_sigint(signal.SIG_IGN):
+        assert run_job(job, tmp_path / "out", ctrl_c_at_step_7)["steps"] == 40
+
+
 @pytest.mark.parametrize("preset", ["affinity", "tiny"])
 def test_ctrl_c_saves_a_checkpoint_and_resuming_ends_with_the_same_weights(prepared, quick, tmp_path, preset):
     job = prepared(preset, map(article, range(60)), {"model.dropout": 0.1, "train.max_steps": 12})
     run_job(job, tmp_path / "whole")
-    with pytest.raises(KeyboardInterrupt):
-        run_job(job, tmp_path / "broken", lambda progress: progress.step == 7 and signal.raise_signal(signal.SIGINT))
+    with pytest.raises(KeyboardInterrupt), on_sigint(signal.default_int_handler):
+        run_job(job, tmp_path / "broken", ctrl_c_at_step_7)
     steps = []
     run_job(job, tmp_path / "broken", lambda progress: steps.append(progress.step))
     assert steps[0] in (7, 8, 9) and steps[-1] == 12

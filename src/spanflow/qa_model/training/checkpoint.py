@@ -46,7 +46,8 @@ def deferred_signals() -> Iterator[list[int]]:
     """Collect SIGTERM and SIGINT in the list, and deliver the first on the way out, once a checkpoint is safe."""
     caught: list[int] = []
     numbers = (signal.SIGTERM, signal.SIGINT) if threading.current_thread() is threading.main_thread() else ()
-    before = {number: signal.signal(number, lambda number, _: caught.append(number)) for number in numbers}
+    heeded = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]  # as SIGINT is under `&`
+    before = {number: signal.signal(number, lambda number, _: caught.append(number)) for number in heeded}
     try:
         yield caught
     finally:
