@@ -13,6 +13,7 @@ from spanflow import DEFAULT_NAME
 from spanflow.qa_model.errors import redact
 from spanflow.tasks import cache
 from spanflow.tasks.notify import announce
+from spanflow.tasks.stage import cause_of
 
 
 class _ToPrefect(logging.Handler):
@@ -47,5 +48,4 @@ def being_cancelled() -> bool:
 def announce_failure(flow: Any, flow_run: FlowRun, state: State) -> None:
     parameters = flow_run.parameters
     name = parameters.get("name") or (parameters.get("config") or {}).get("name", DEFAULT_NAME)
-    cause = (state.message or "").rpartition("SpanflowError: ")[2]
-    announce("failed", name, {"reason": redact(cause), "flow_run": str(flow_run.id)})
+    announce("failed", name, {"reason": redact(cause_of(state)), "flow_run": str(flow_run.id)})

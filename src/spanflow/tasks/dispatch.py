@@ -21,6 +21,7 @@ from spanflow.qa_model.errors import SpanflowError
 from spanflow.tasks import cache
 from spanflow.tasks.cache import Output
 from spanflow.tasks.order import Order
+from spanflow.tasks.stage import cause_of
 
 log = logging.getLogger(__name__)
 DEPLOYMENT = "train/gpu"
@@ -36,8 +37,7 @@ def train_on_pool(order: Order) -> Output:
         raise SpanflowError(
             "The gpu worker's model cannot be found here. Workers must share SPANFLOW_HOME or SPANFLOW_STORE."
         )
-    cause = (child.state.message or "").rpartition("SpanflowError: ")[2]
-    raise SpanflowError(f"Training on the gpu pool ended as {child.state.name}: {cause}")
+    raise SpanflowError(f"Training on the gpu pool ended as {child.state.name}: {cause_of(child.state)}")
 
 
 def _start(client: SyncPrefectClient, order: Order) -> FlowRun:

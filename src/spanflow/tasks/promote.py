@@ -87,7 +87,7 @@ def _judge(challenger: Version, champion: Version | None, exam: Exam, settings: 
             challenger.run_id, report.render(exam.questions(), [a, b], report.comparison(a, b)), "gate.html"
         )
     pair = Pair(a.results, b.results).unseen()
-    difference = {name: pair.difference()[name] for name in ("delta_f1", "interval")} if pair.passages else {}
+    difference = {k: v for k, v in pair.difference().items() if k in ("delta_f1", "interval")} if pair.passages else {}
     objection = gate.on_own_test(pair, settings)
     if not objection and champion.tag("test") != exam.digest:
         with tempfile.TemporaryDirectory() as scratch:

@@ -60,6 +60,11 @@ def stage(name: str, patient: bool = False) -> Callable[[Callable[P, R]], Callab
     return decorate
 
 
+def cause_of(state: State) -> str:
+    """Why a run failed, without the words that Prefect puts before a SpanflowError's message."""
+    return (state.message or "").rpartition("SpanflowError: ")[2]
+
+
 def show(key: str, description: str, content: str | list[dict[str, Any]]) -> None:
     """Markdown or a table, as a Prefect artifact. A server that is away costs the artifact and not the run."""
     with suppress(httpx.HTTPError):
