@@ -39,5 +39,5 @@ def test_the_manual_lists_every_setting_with_its_default():
     manual = (Path(__file__).parents[2] / "docs/settings.md").read_text()
     for stage, section in Settings():
         for name, value in section:
-            shown = "none" if value in (None, {}) else f"`{str(value).replace('False', 'false')}`"
+            shown = "none" if value in (None, {}) else f"`{str(value).lower() if isinstance(value, bool) else value}`"
             assert f"| `{stage}.{name}` | {shown} | {type(section).model_fields[name].description} |" in manual

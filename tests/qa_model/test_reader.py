@@ -85,11 +85,12 @@ def test_an_encoder_with_no_trained_head_is_not_a_reader():
         Reader.from_hugging_face(TINY)
 
 
-@pytest.mark.parametrize("architecture", ["affinity", "bilinear", "transformer"])
+@pytest.mark.parametrize("architecture", ["affinity", "bilinear", "transformer", "int8"])
 def test_bundles_of_format_1_still_answer_as_they_did(architecture):
     question, context, expected = json.loads((FORMAT_1 / "answers.json").read_text())[architecture]
     assert vars(Reader.load(FORMAT_1 / architecture, "cpu").answer(question, context)) == pytest.approx(
-        expected, abs=1e-4
+        expected,
+        abs=1e-2 if architecture == "int8" else 1e-4,  # 8-bit kernels round differently on each kind of CPU
     )
 
 

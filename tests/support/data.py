@@ -39,6 +39,21 @@ def sample_articles():
     return json.loads(SAMPLE.read_bytes())["data"]
 
 
+def random_encoder(family, layers=2, spread=0.5):
+    """A small untrained network of that family, and a tokenizer."""
+    import torch
+    from transformers import AutoConfig, AutoModelForQuestionAnswering
+
+    from spanflow.qa_model.data.subwords import SubwordTokenizer
+    from spanflow.qa_model.hub import revision_of
+
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 16, "num_hidden_layers": layers, "num_attention_heads": 2, "intermediate_size": 32}
+    config = AutoConfig.for_model(family, **sizes, initializer_range=spread)
+    network = AutoModelForQuestionAnswering.from_config(config).eval()
+    return network, SubwordTokenizer.from_encoder(TINY, revision_of(TINY))
+
+
 @pytest.fixture(scope="session")
 def vectors(tmp_path_factory):
     from spanflow.qa_model.data.scripts import words
@@ -63,6 +78,7 @@ def quick(vectors):
     }
 
 
+ENOUGH_FOR_INT8 = {"ingest.validation": 0.3, "train.max_steps": 30}  # with 400 articles and `tiny`
 UNTRAINED = {"train.max_steps": 1, "train.learning_rate": 1e-7}
 
 

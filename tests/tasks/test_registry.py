@@ -10,7 +10,7 @@ import pytest
 
 import spanflow
 from spanflow.tasks import tracking
-from tests.support.data import UNTRAINED
+from tests.support.data import ENOUGH_FOR_INT8, UNTRAINED, colours
 from tests.support.servers import Service, free_port
 
 ASKED = {"question": "Which colour?", "context": "ball dern blue fist gomp."}
@@ -77,13 +77,18 @@ def test_mlflow_serves_the_champion(pipeline, tmp_path):
     assert bad.status_code == 400 and "Question 1 is empty" in bad.text
 
 
-def test_a_version_loads_with_nothing_but_its_own_code_and_requirements(pipeline, tmp_path):
+@pytest.mark.parametrize("engine", ["torch", "onnxruntime"])
+def test_a_version_loads_with_nothing_but_its_own_code_and_requirements(pipeline, tmp_path, engine):
     """The environment is made of links to just the installed packages that its requirements lead to."""
     from importlib.metadata import distribution
 
     from packaging.requirements import Requirement
 
-    pipeline()
+    if engine == "torch":
+        pipeline()
+    else:
+        result = pipeline(model="tiny", data=colours(tmp_path / "more.json", 400), settings=ENOUGH_FOR_INT8)
+        assert result["f1"] == 100 and spanflow.load().model.describe()[0] == "cpu, int8"
     folder, packages = Path(model_folder(1)), tmp_path / "packages"
     packages.mkdir()
     linked = set()
@@ -101,7 +106,7 @@ def test_a_version_loads_with_nothing_but_its_own_code_and_requirements(pipeline
             waiting += [
                 n for n in needs if not n.marker or any(n.marker.evaluate({"extra": e}) for e in ("", *wanted.extras))
             ]
-    assert not {"spanflow", "prefect", "polars"} & linked
+    assert not {"spanflow", "prefect", "polars"} & linked and {"torch", "onnxruntime"} & linked == {engine}
     code = f"import mlflow; print(mlflow.pyfunc.load_model({str(folder)!r}).predict({ASKED})['answer'][0])"
     env = os.environ | {"PYTHONPATH": str(packages)}
     done = subprocess.run([sys.executable, "-S", "-c", code], env=env, cwd=tmp_path, capture_output=True, text=True)

@@ -1,5 +1,6 @@
 """The `spanflow` command."""
 
+import gc
 import sys
 
 from typer import Typer
@@ -25,6 +26,7 @@ for command in (
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # importing Prefect or MLflow makes a million objects, and frees next to none
     show_logs()
     try:
         app(prog_name="spanflow")

@@ -1,4 +1,4 @@
-"""A model on disk: a folder of safetensors, JSON and tokenizer files, with no pickle, that needs nothing else to load.
+"""A model on disk: a folder of safetensors, ONNX and JSON files, with no pickle, that needs nothing else to load.
 
 Every later release must load what this one writes. docs/models.md describes the format.
 """
@@ -16,6 +16,7 @@ from spanflow.qa_model.files import read_json, write_json
 
 FORMAT = 1
 CARD = "spanflow.json"
+INT8 = "int8.onnx"
 SEEN = "seen.safetensors"
 
 
@@ -31,12 +32,17 @@ class Reading:
     abstain_below: float | None = None  # no answer unless the best span's logit beats the no-answer logit by this
     calibration: tuple[float, float] = (1.0, 0.0)  # slope and intercept on the log odds of the span
 
+    @classmethod
+    def of(cls, fields: dict[str, Any]) -> Self:
+        return cls(**{**fields, "calibration": tuple(fields["calibration"])})
+
 
 @dataclass(frozen=True)
 class Card:
     architecture: str
     reading: Reading
     origin: dict[str, Any]  # the settings and data that made the model, for people to read
+    int8: Reading | None = None  # if there is an int8 reader, the reading that was fitted to it
 
     def save(self, folder: Path, seen: np.ndarray) -> None:
         save_file({"fingerprints": seen}, folder / SEEN)
@@ -49,8 +55,8 @@ class Card:
         card = read_json(folder / CARD)
         if card["format"] > FORMAT:
             raise SpanflowError(f"{folder} has format {card['format']}, from a newer spanflow. Upgrade to load it.")
-        reading = Reading(**{**card["reading"], "calibration": tuple(card["reading"]["calibration"])})
-        return cls(card["architecture"], reading, card["origin"])
+        int8 = Reading.of(card["int8"]) if card.get("int8") else None
+        return cls(card["architecture"], Reading.of(card["reading"]), card["origin"], int8)
 
 
 def seen_by(folder: Path) -> np.ndarray:

@@ -23,6 +23,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "model.encoder": "FacebookAI/roberta-base",
         "model.dropout": 0.1,
         "model.train_embeddings": True,
+        "model.int8": False,
         "train.learning_rate": 3e-5,
         "train.batch_tokens": 6144,
     },

@@ -4,23 +4,34 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
-import torch
 
-from spanflow.qa_model.bundle import Card, Reading, seen_by
+from spanflow.qa_model.bundle import INT8, Card, Reading, seen_by
 from spanflow.qa_model.data.subwords import SubwordTokenizer, longest_input
+from spanflow.qa_model.data.tokens import Tokenizer
 from spanflow.qa_model.data.windows import Windows, cut
 from spanflow.qa_model.decoding import best_spans
-from spanflow.qa_model.devices import mixed_precision, pick_device
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.evaluation.calibration import calibrated
 from spanflow.qa_model.hub import revision_of
-from spanflow.qa_model.models import ARCHITECTURES, SpanModel, Transformer
+from spanflow.qa_model.int8.runtime import Int8
 
 _QUESTIONS_AT_ONCE = 2048
-_BATCH_TOKENS = {"cpu": 2048, "mps": 8192, "cuda": 32768}
+
+
+class Scorer(Protocol):
+    """A torch model, or its int8 form. torch is imported only for the first, as that takes seconds."""
+
+    @property
+    def tokenizer(self) -> Tokenizer: ...
+
+    def describe(self) -> tuple[str, int]:
+        """Where it runs, and how many parameters it has."""
+
+    def logits(self, windows: Windows) -> Iterator[tuple[int, np.ndarray]]:
+        """Each window's row and its logits, [1 + length, 2], in any order."""
 
 
 @dataclass(frozen=True)
@@ -54,15 +65,21 @@ class Finding:
 
 
 class Reader:
-    def __init__(self, model: SpanModel, reading: Reading, seen: np.ndarray | None = None) -> None:
+    def __init__(self, model: Scorer, reading: Reading, seen: np.ndarray | None = None) -> None:
         self.model, self.reading, self.seen = model, reading, seen
 
     @classmethod
-    def load(cls, folder: str | Path, device: str = "auto") -> Self:
+    def load(cls, folder: str | Path, device: str = "auto", full: bool = False) -> Self:
+        """A bundle that has an int8 reader answers with it, unless asked for a GPU or for the `full` model."""
         folder = Path(folder)
         try:
-            card = Card.load(folder)
-            model, seen = ARCHITECTURES[card.architecture].load(folder), seen_by(folder)
+            card, seen = Card.load(folder), seen_by(folder)
+            if card.int8 and device in ("auto", "cpu") and not full:
+                return cls(Int8((folder / INT8).read_bytes(), SubwordTokenizer.load(folder)), card.int8, seen)
+            from spanflow.qa_model.devices import pick_device
+            from spanflow.qa_model.models import ARCHITECTURES
+
+            model = ARCHITECTURES[card.architecture].load(folder)
         except SpanflowError:
             raise
         except Exception as error:  # tokenizers raises nothing narrower
@@ -72,6 +89,9 @@ class Reader:
     @classmethod
     def from_hugging_face(cls, name: str, device: str = "auto", abstain: bool = False) -> Self:
         """A reader trained elsewhere. Nothing says whether it has learnt to abstain, so the caller does."""
+        from spanflow.qa_model.devices import pick_device
+        from spanflow.qa_model.models import Transformer
+
         revision = revision_of(name)
         model = Transformer.from_reader(name, revision, SubwordTokenizer.from_encoder(name, revision))
         room = longest_input(name, revision)
@@ -102,7 +122,6 @@ class Reader:
         for at, (question, context) in enumerate(zip(questions, contexts)):
             if not (isinstance(question, str) and isinstance(context, str) and question.strip()):
                 raise SpanflowError(f"Question {at + 1} is empty, or it or its context is not text.")
-        self.model.eval()
         for at in range(0, len(questions), _QUESTIONS_AT_ONCE):
             yield from self._find(questions[at : at + _QUESTIONS_AT_ONCE], contexts[at : at + _QUESTIONS_AT_ONCE])
 
@@ -116,8 +135,8 @@ class Reader:
         windows = Windows(asked, passages.ids, owner, passage_of[owner], offset, length, reading.question)
 
         findings = [Finding() for _ in questions]
-        for row, logits, totals in self._logits(windows):
-            found, context, total = findings[owner[row]], contexts[owner[row]], float(totals.sum())
+        for row, logits in self.model.logits(windows):
+            found, context, total = findings[owner[row]], contexts[owner[row]], float(np.logaddexp.reduce(logits).sum())
             starts, ends = (edges[windows.passage[row]][offset[row] :] for edges in (passages.starts, passages.ends))
             if (outside := float(logits[0].sum())) < found.no_answer_logit:
                 found.no_answer_logit, found.no_answer_probability = outside, np.exp(outside - total)
@@ -129,23 +148,6 @@ class Reader:
         for found in findings:
             found.candidates.sort(reverse=True)
         return findings
-
-    def _logits(self, windows: Windows) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
-        """Each window's row, its logits [1 + length, 2], and their log-sum-exp [2]."""
-        device = self.model.device
-        waiting = windows.plan(self.model.layout, _BATCH_TOKENS[device.type])
-        while waiting:
-            rows = waiting.pop()
-            try:
-                with torch.inference_mode(), mixed_precision(device):
-                    logits = self.model(windows.batch(rows)).cpu()
-            except torch.OutOfMemoryError:
-                if len(rows) == 1:
-                    raise
-                waiting += np.array_split(rows, 2)
-                continue
-            for row, each, totals in zip(rows, logits.numpy(), logits.logsumexp(dim=1).numpy()):
-                yield row, each[: 1 + windows.length[row]], totals
 
 
 def _tidy(text: str, start: int, end: int) -> tuple[int, int]:

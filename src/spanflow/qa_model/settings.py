@@ -60,6 +60,8 @@ class ModelSettings(Section):
     """Whether word embeddings are trained or frozen."""
     decoder: Decoder = "consensus"
     """How logits become a span: `consensus`, `joint`, `argmax` or `flip`."""
+    int8: bool = True
+    """For `transformer`: serve a quicker 8-bit form on the CPU, if it scores as well on the validation data."""
 
 
 class TrainSettings(Section):
@@ -71,8 +73,10 @@ class TrainSettings(Section):
     """A budget in minutes, likewise. Whichever budget ends first counts."""
     batch_tokens: PositiveInt = 2048
     """Tokens in a step, over all GPUs. Small data gets smaller batches."""
-    learning_rate: PositiveFloat = 1e-4
-    """AdamW's peak rate."""
+    shortcuts: bool = True
+    """Whether a transformer on a CPU does less work for each question when `max_minutes` is too few for its epochs."""
+    learning_rate: PositiveFloat | None = None
+    """AdamW's peak rate. By default 0.0001, and up to 0.0003 for a small encoder that is short of time."""
     warmup: float = Field(default=0.1, ge=0, lt=1)
     """Share of the budget over which the rate rises."""
     decay: Literal["linear", "exponential", "none"] = "linear"

@@ -47,7 +47,7 @@ def answers(model: Model, exam: Exam) -> Output:
         return {"scores": scores, "cost": cost}
 
     inputs = {"model": model.digest, "questions": exam.digest}
-    libraries = ["tokenizers", "transformers", "nltk"]
+    libraries = ["tokenizers", "transformers", "nltk", "onnxruntime"]
     return cached(Recipe.of("evaluate", "spanflow.qa_model.evaluation.examine", libraries, inputs, {}), build)
 
 

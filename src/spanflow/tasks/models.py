@@ -49,18 +49,23 @@ class Model:
 
     def reader(self, abstain: bool = False) -> Reader:
         """`abstain` is for a Hugging Face reader. A bundle knows for itself."""
+        from spanflow.qa_model.bundle import INT8
         from spanflow.qa_model.reader import Reader
 
         device = Workspace().device
+
+        def as_served(folder: Path) -> Reader:
+            return Reader.load(folder, "cpu" if (folder / INT8).exists() else device)
+
         if isinstance(self.source, str):
             return Reader.from_hugging_face(self.source, device, abstain)
         if isinstance(self.source, Path):
-            return Reader.load(self.source, device)
+            return as_served(self.source)
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
             folder = self.source.download(registry.BUNDLE, Path(scratch))
             if value_digest(folder_digests(folder)) != self.digest:
                 raise SpanflowError(f"The files of {self.label} are not those that were registered: restore them.")
-            return Reader.load(folder, device)
+            return as_served(folder)
 
 
 def load(model: str | int | Path = "champion", name: str = DEFAULT_NAME) -> Reader:

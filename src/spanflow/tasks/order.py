@@ -33,9 +33,10 @@ class Order(BaseModel):
             "seen": corpus.digest("seen"),
             "revision": tokens.recipe.inputs.get("revision"),
         }
-        unused, libraries = {"encoder", "vectors", "dimensions"}, ["nltk"]
+        paths = {"encoder", "vectors", "dimensions"}
+        unused, libraries = paths | {"int8"}, ["nltk"]
         if settings.model.architecture == "transformer":
-            unused, libraries = unused | {"hidden"}, ["tokenizers", "transformers"]
+            unused, libraries = paths | {"hidden"}, ["tokenizers", "transformers", "onnxruntime"]
         used = settings.model.model_dump(exclude=unused) | settings.train.shaping()
         recipe = Recipe.of("train", "spanflow.qa_model.training.job", libraries, inputs, used)
         return cls(
@@ -72,7 +73,7 @@ class Order(BaseModel):
     def params(self) -> dict[str, str]:
         """What MLflow shows of it."""
         model, revision = self.settings.model, self.recipe.inputs["revision"]
-        unused = {"vectors", "dimensions", "hidden"} if revision else {"encoder", "dimensions"}
+        unused = {"vectors", "dimensions", "hidden"} if revision else {"encoder", "dimensions", "int8"}
         sections = {
             **self.settings.model_dump(include={"ingest", "filter"}),
             "model": model.model_dump(exclude=unused) | ({"revision": revision} if revision else {}),

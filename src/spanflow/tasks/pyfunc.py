@@ -5,6 +5,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import spanflow
+from spanflow.qa_model.bundle import INT8
 
 
 def save_pyfunc(bundle: Path, architecture: str, path: Path) -> None:
@@ -12,8 +13,9 @@ def save_pyfunc(bundle: Path, architecture: str, path: Path) -> None:
     from mlflow.models import ModelSignature
     from mlflow.types import ColSpec, Schema
 
-    libraries = ["mlflow", "pandas", "numpy", "torch", "safetensors", "tokenizers"]
-    libraries.append("transformers" if architecture == "transformer" else "nltk")
+    in_torch = ["torch", "transformers" if architecture == "transformer" else "nltk"]
+    engine = ["onnxruntime"] if (bundle / INT8).exists() else in_torch
+    libraries = ["mlflow", "pandas", "numpy", "safetensors", "tokenizers", *engine]
     outputs = {"answer": "string", "start": "long", "end": "long", "score": "double"}
     warnings.filterwarnings("ignore", ".*input example was not provided")  # it would only serve to guess the signature
     mlflow.pyfunc.save_model(

@@ -3,17 +3,20 @@ import zipfile
 from functools import cache
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from spanflow import SpanflowError
+from spanflow.qa_model.data import tokenize
+from spanflow.qa_model.data.by_word import ByWord, reads_words_apart
 from spanflow.qa_model.data.subwords import SubwordTokenizer
 from spanflow.qa_model.data.tokenize import answer_tokens
 from spanflow.qa_model.data.vectors import read_vectors
 from spanflow.qa_model.data.words import WordTokenizer, word_spans
 from spanflow.qa_model.hub import revision_of
-from tests.support.data import TINY
+from tests.support.data import TINY, sample_articles
 
 FAMILIES = [TINY, "FacebookAI/roberta-base", "FacebookAI/xlm-roberta-base", "answerdotai/ModernBERT-base", "nltk"]
 
@@ -38,6 +41,33 @@ def test_every_family_gives_the_same_label(family, context, answer):
     tokens, start = tokenizer(family).passages(["Another passage.", context]), context.index(answer)
     (first,), (last,) = answer_tokens(tokens, np.array([1]), np.array([start]), np.array([start + len(answer)]))
     assert context[tokens.starts[1][first] : tokens.ends[1][last]].strip() == answer
+
+
+def rows(ragged):
+    return [ragged[row].tolist() for row in range(len(ragged))]
+
+
+@pytest.mark.parametrize("family", [TINY, "distilbert/distilbert-base-cased-distilled-squad"])
+@given(st.lists(st.text("ab  .'[]SEPİß中é🙂\n\x00\x1c\u00a0\u0301\u200b\ufffd한", max_size=30) | st.text(), min_size=1))
+def test_tokenizing_each_word_once_gives_the_tokens_of_the_whole_text(family, texts):
+    whole, by_word = tokenizer(family), ByWord(tokenizer(family))
+    assert list(map(rows, vars(by_word.passages(texts)).values())) == list(
+        map(rows, vars(whole.passages(texts)).values())
+    )
+    assert rows(by_word.questions(texts)) == rows(whole.questions(texts))
+
+
+def test_only_berts_kind_of_tokenizer_is_run_by_word():
+    assert [reads_words_apart(tokenizer(family)) for family in FAMILIES[:4]] == [True, False, False, False]
+
+
+def test_the_tables_are_the_same_by_word_and_in_small_chunks(prepared, monkeypatch):
+    by_word = prepared("tiny", sample_articles()).tokenized
+    monkeypatch.setattr(tokenize, "reads_words_apart", lambda _: False)
+    monkeypatch.setattr(tokenize, "_CHARACTERS_AT_ONCE", 300)
+    chunked = prepared("tiny", sample_articles()).tokenized
+    for name in ("passages.parquet", "questions.parquet"):
+        assert pq.read_table(by_word / name).equals(pq.read_table(chunked / name))
 
 
 def test_a_special_token_in_a_passage_is_only_text():

@@ -2,18 +2,17 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from transformers import AutoConfig, AutoModelForQuestionAnswering, AutoTokenizer
+from transformers import AutoModelForQuestionAnswering, AutoTokenizer
 
 from spanflow import Reader
 from spanflow.qa_model.data.questions import QuestionSet
-from spanflow.qa_model.data.subwords import SubwordTokenizer
 from spanflow.qa_model.data.windows import Batch
 from spanflow.qa_model.data.words import WordTokenizer
-from spanflow.qa_model.hub import revision_of
 from spanflow.qa_model.models import WORD_MODELS, Transformer, packing
+from spanflow.qa_model.models.families import FAMILIES
 from spanflow.qa_model.models.word_model import WordConfig
 from spanflow.qa_model.training.loss import span_loss
-from tests.support.data import TINY, article, run_job, sample_articles
+from tests.support.data import article, random_encoder, run_job, sample_articles
 
 BATCH = Batch([np.arange(5, 9), np.arange(9, 11), np.arange(3, 9)], [np.arange(10, 17), np.arange(20, 32)], [0, 1, 0])
 
@@ -66,14 +65,10 @@ def test_affinity_gives_the_logits_of_agarwals_equations(row):
     assert logits[len(p) :].isneginf().all()
 
 
-@pytest.mark.parametrize("family", [*sorted(packing.FAMILIES), "modernbert", "mpnet"])
+@pytest.mark.parametrize("family", [*sorted(FAMILIES), "modernbert", "mpnet"])
 def test_a_batch_gives_the_logits_of_transformers_on_each_sequence_alone(family):
-    sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 32}
-    config = AutoConfig.for_model(family, **sizes, initializer_range=0.5)
-    network, tokenizer = (
-        AutoModelForQuestionAnswering.from_config(config).eval(),
-        SubwordTokenizer.from_encoder(TINY, revision_of(TINY)),
-    )
+    network, tokenizer = random_encoder(family)
+    config = network.config
     expected = []
     for question, passage in map(alone, range(3)):
         inputs = {"input_ids": torch.tensor([[101, *question, 102, *passage, 102]])}
@@ -83,16 +78,30 @@ def test_a_batch_gives_the_logits_of_transformers_on_each_sequence_alone(family)
         both = torch.stack([output.start_logits[0], output.end_logits[0]], dim=1)
         expected.append(torch.cat([both[:1], both[len(question) + 2 : -1]]))
     model = Transformer(network, tokenizer)
-    assert model.layout == ("packed" if family in packing.FAMILIES else "padded")
+    assert model.layout == ("packed" if family in FAMILIES else "padded")
     for logits, reference in zip(model(BATCH), expected):
         torch.testing.assert_close(logits[: len(reference)], reference, atol=1e-4, rtol=1e-4)
 
 
 def test_the_attention_for_gpus_equals_that_for_cpus():
     query, key, value = inputs = [torch.randn(1, 2, 12, 4, requires_grad=True) for _ in range(3)]
-    outputs = [attend(query, key, value, [3, 7, 2]) for attend in (packing.attend_in_turn, packing.attend_at_once)]
+    row = packing.Row([3, 7, 2], query.device)
+    outputs = [
+        way(query, key, value, F.scaled_dot_product_attention) for way in (row.attend_in_turn, row.attend_at_once)
+    ]
     torch.testing.assert_close(*outputs)
     torch.testing.assert_close(*(torch.autograd.grad(output.square().sum(), inputs) for output in outputs))
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="CUDA is not available")
+@pytest.mark.parametrize("family", sorted(FAMILIES))
+def test_cuda_gives_the_logits_and_gradients_of_the_cpu(family):
+    model, results = Transformer(*random_encoder(family)), []
+    for device in ("cpu", "cuda"):
+        logits = model.to(device)(BATCH)
+        loss = span_loss(logits, torch.tensor([[1, 2]] * 3, device=device), None).sum()
+        results.append([logits.cpu(), torch.autograd.grad(loss, model.word_embeddings().weight)[0].cpu()])
+    torch.testing.assert_close(*results, atol=1e-2, rtol=1e-2)
 
 
 def test_a_bundle_is_an_ordinary_hugging_face_model_with_no_pickle(prepared, tmp_path):

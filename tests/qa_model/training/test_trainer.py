@@ -35,9 +35,9 @@ def test_the_curve_has_every_measure_and_the_loss_falls(job, tmp_path):
 
 
 def test_the_rate_warms_up_and_decays_within_whichever_budget_ends_first():
-    budget = Budget(TrainSettings(max_steps=100, max_minutes=1, learning_rate=1.0), tokens=10**6)
+    budget = Budget(TrainSettings(max_steps=100, max_minutes=1, learning_rate=1.0), 10**6, 1)
     assert [budget.spent(*at) for at in [(50, 7, 6), (10, 7, 30), (10, 7, 90)]] == [0.5, 0.5, 1]
-    assert [budget.learning_rate(at) for at in (0.05, 0.1, 0.55, 1)] == pytest.approx([0.5, 1, 0.5, 0])
+    assert [budget.pace(at, 7, 0).learning_rate for at in (5, 10, 55, 100)] == pytest.approx([0.5, 1, 0.5, 0])
 
 
 def test_a_minute_budget_ends_training(job, tmp_path):

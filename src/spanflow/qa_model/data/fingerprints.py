@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from spanflow.qa_model.data.scripts import words
+from spanflow.qa_model.data.scripts import normalised
 
 _RUN = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9, 0xD6E8FEB86659FD93], np.uint64)
 _AT_LEAST = 8
@@ -23,8 +23,10 @@ def stable_hash(text: str) -> float:
     return int.from_bytes(hashlib.sha256(text.encode()).digest()[:6]) / 2**48
 
 
-def fingerprints(text: str) -> np.ndarray:
-    hashes = list(map(zlib.crc32, map(str.encode, words(text) or [text])))
+def fingerprints(text: str, normal: str | None = None) -> np.ndarray:
+    """`normal` is the `normalised` text, for a caller that has it already."""
+    normal = normal or normalised(text)
+    hashes = list(map(zlib.crc32, normal.encode().split(b" ") if normal else [text.encode()]))
     runs = np.convolve(np.array(hashes + [0] * (len(_RUN) - len(hashes)), np.uint64), _RUN, "valid")
     runs.sort()
     return runs[: max(_AT_LEAST, runs.searchsorted(_ONE_IN_EIGHT))].copy()

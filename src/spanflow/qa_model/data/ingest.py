@@ -11,7 +11,8 @@ import polars as pl
 
 from spanflow.qa_model.data.check import Note, check
 from spanflow.qa_model.data.fingerprints import fingerprints, overlapping, pooled
-from spanflow.qa_model.data.questions import QuestionSet
+from spanflow.qa_model.data.questions import QuestionSet, gc_paused
+from spanflow.qa_model.data.scripts import normalised
 from spanflow.qa_model.data.split import SIDES, sides
 from spanflow.qa_model.errors import SpanflowError
 
@@ -21,19 +22,21 @@ if TYPE_CHECKING:
 Files = Sequence[tuple[str, Path]]
 
 
+@gc_paused()
 def ingest(data: Files, test_data: Files, settings: IngestSettings, out: Path) -> dict[str, Any]:
     """Write `train/`, `validation/`, `test/`, `seen.npy` and `rejected.parquet`, and return the counts."""
     checked = check(data, settings.columns)
     checked.require(settings.max_rejected)
-    side_of = sides(checked, settings)
+    normal = {text: normalised(text) for text in checked.kept.passages()[0]}
+    side_of = sides(checked, normal, settings)
     given = check(test_data, settings.columns, to_score=True)
     if test_data:
         given.require(settings.max_rejected)
         side_of = {text: "train" if side == "test" else side for text, side in side_of.items()}
     test_passages = given.kept.passages()[0] or [text for text, side in side_of.items() if side == "test"]
 
-    learnt = {text: fingerprints(text) for text, side in side_of.items() if side != "test"}
-    leaks = overlapping(list(learnt.values()), [fingerprints(text) for text in test_passages])
+    learnt = {text: fingerprints(text, normal[text]) for text, side in side_of.items() if side != "test"}
+    leaks = overlapping(list(learnt.values()), [fingerprints(text, normal.get(text)) for text in test_passages])
     for text in np.array(list(learnt), object)[leaks]:
         side_of[text] = "leak"
         del learnt[text]

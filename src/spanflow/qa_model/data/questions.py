@@ -1,6 +1,8 @@
 """A set of labelled questions, stored as two Parquet tables so that each passage is kept and tokenized once."""
 
-from collections.abc import Iterable
+import gc
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -19,6 +21,18 @@ _QUESTIONS = pa.schema(
         "start": pa.int32(),
     }
 )
+
+
+@contextmanager
+def gc_paused() -> Iterator[None]:
+    """Questions make no cycles, but while they pile up the collector would walk them all again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 class Question(NamedTuple):

@@ -14,6 +14,11 @@ def words(text: str) -> list[str]:
     return _WORD.findall(text.lower())
 
 
+def normalised(text: str) -> str:
+    """The same for texts that differ only in case, spacing or punctuation."""
+    return " ".join(words(text))
+
+
 def is_unspaced(text: str) -> bool:
     """Whether most of the words of `text` are in such a script."""
     return not text.isascii() and 2 * len(_UNSPACED.findall(text)) > len(words(text))

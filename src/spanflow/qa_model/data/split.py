@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 from spanflow.qa_model.data.check import Checked
 from spanflow.qa_model.data.fingerprints import stable_hash
-from spanflow.qa_model.data.scripts import words
 
 if TYPE_CHECKING:
     from spanflow.qa_model.settings import IngestSettings
@@ -21,14 +20,14 @@ def _side(name: str, settings: IngestSettings) -> str:
     return "test" if at < settings.test else "validation" if at >= 1 - settings.validation else "train"
 
 
-def sides(checked: Checked, settings: IngestSettings) -> dict[str, str]:
-    """The side of each distinct passage.
+def sides(checked: Checked, normal: dict[str, str], settings: IngestSettings) -> dict[str, str]:
+    """The side of each distinct passage, given its `normalised` text.
 
     A file is split by document if its documents reach all three sides, and by passage if not: an export that
     gives one title to everything would otherwise land on one side whole.
     """
     documents: dict[str, dict[str, str]] = defaultdict(dict)
-    for file, _, document in dict.fromkeys(origin._replace(place="") for origin in checked.origins):
+    for file, document in dict.fromkeys((origin.file, origin.document) for origin in checked.origins):
         if document and settings.split_by != "passage":
             documents[file][document] = _side(document, settings)
     if settings.split_by == "auto":
@@ -38,7 +37,7 @@ def sides(checked: Checked, settings: IngestSettings) -> dict[str, str]:
     by_words: dict[float, str] = {}  # copies that differ only in case, spacing or punctuation follow the first
     for question, origin in zip(checked.kept.questions, checked.origins):
         if question.context not in by_text:
-            normalised = " ".join(words(question.context))
+            normalised = normal[question.context]
             side = documents.get(origin.file, {}).get(origin.document or "") or _side(normalised, settings)
             by_text[question.context] = by_words.setdefault(stable_hash(normalised), side)
     return by_text

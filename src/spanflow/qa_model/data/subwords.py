@@ -3,13 +3,23 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
+import numpy as np
 import tokenizers
 
-from spanflow.qa_model.data.tokens import Ragged, Tokens
+from spanflow.qa_model.data.tokens import Ints, Ragged, Tokens
+from spanflow.qa_model.data.windows import Batch
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.hub import pretrained
+
+
+class Joined(NamedTuple):
+    """Sequences laid end to end."""
+
+    ids: Ints
+    types: Ints
+    sizes: Ints  # of the five parts of each, [B, 5]
 
 
 @dataclass(frozen=True)
@@ -20,6 +30,19 @@ class PairTemplate:
     between: list[int]
     after: list[int]
     types: list[int]
+
+    def join(self, batch: Batch) -> Joined:
+        parts = [
+            (self.before, question, self.between, batch.passages[passage], self.after)
+            for question, passage in zip(batch.questions, batch.passage_of)
+        ]
+        sizes = np.array([[len(part) for part in sequence] for sequence in parts])
+        ids = np.concatenate([part for sequence in parts for part in sequence if len(part)], dtype=np.int64)
+        return Joined(ids, np.repeat(np.tile(self.types, len(parts)), sizes.ravel()), sizes)
+
+
+def single_spaced(texts: Sequence[str]) -> list[str]:
+    return [" ".join(text.split()) for text in texts]
 
 
 class SubwordTokenizer:
@@ -51,8 +74,8 @@ class SubwordTokenizer:
         return Tokens.of([each.ids for each in encodings], [each.offsets for each in encodings])
 
     def questions(self, texts: Sequence[str]) -> Ragged:
-        tidy = [" ".join(text.split()) for text in texts]
-        return Ragged.of([each.ids for each in self.backend.encode_batch_fast(tidy, add_special_tokens=False)])
+        encodings = self.backend.encode_batch_fast(single_spaced(texts), add_special_tokens=False)
+        return Ragged.of([each.ids for each in encodings])
 
     def pair_template(self) -> PairTemplate:
         pair = self.backend.encode("a", "a")

@@ -3,6 +3,8 @@
 Validation and test questions stay text, so that they are scored through the same `Reader` that users call.
 """
 
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +12,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from spanflow.qa_model.data.questions import QuestionSet
+from spanflow.qa_model.data.by_word import ByWord, reads_words_apart
+from spanflow.qa_model.data.questions import QuestionSet, gc_paused
 from spanflow.qa_model.data.scripts import words
 from spanflow.qa_model.data.subwords import SubwordTokenizer, longest_input
 from spanflow.qa_model.data.tokenized import list_column
@@ -18,12 +21,14 @@ from spanflow.qa_model.data.tokens import Ints, Tokenizer, Tokens
 from spanflow.qa_model.data.vectors import read_vectors
 from spanflow.qa_model.data.words import WordTokenizer
 
-_PASSAGES_AT_ONCE = 2048
+_CHARACTERS_AT_ONCE, _BY_WORD_AT_ONCE = 2**20, 2**23  # these bound the memory
 
 
+@gc_paused()
 def tokenize_subwords(train: Path, encoder: str, revision: str, out: Path) -> dict[str, Any]:
     tokenizer = SubwordTokenizer.from_encoder(encoder, revision, save_to=out / "tokenizer")
-    return {**_write(QuestionSet.read(train), tokenizer, out), "longest_input": longest_input(encoder, revision)}
+    quickest = ByWord(tokenizer) if reads_words_apart(tokenizer) else tokenizer
+    return {**_write(QuestionSet.read(train), quickest, out), "longest_input": longest_input(encoder, revision)}
 
 
 def tokenize_words(train: Path, vectors: Path, dimensions: int, out: Path) -> dict[str, Any]:
@@ -47,6 +52,12 @@ def answer_tokens(tokens: Tokens, passage: Ints, start: Ints, end: Ints) -> tupl
     return first - origin, last - origin
 
 
+def _chunks(texts: Sequence[str], tokenizer: Tokenizer) -> Iterator[tuple[int, int]]:
+    size = _BY_WORD_AT_ONCE if isinstance(tokenizer, ByWord) else _CHARACTERS_AT_ONCE
+    number = np.cumsum(list(map(len, texts))) // size
+    return pairwise([0, *(np.flatnonzero(np.diff(number)) + 1).tolist(), len(texts)])
+
+
 def _write(questions: QuestionSet, tokenizer: Tokenizer, out: Path) -> dict[str, int]:
     passages, rows = questions.passages()
     passage_of = np.array(rows, np.int32)
@@ -58,16 +69,16 @@ def _write(questions: QuestionSet, tokenizer: Tokenizer, out: Path) -> dict[str,
     lists = pa.large_list(pa.int32())
     schema, total = pa.schema({"ids": lists, "starts": lists, "ends": lists, "length": pa.int64()}), 0
     with pq.ParquetWriter(out / "passages.parquet", schema) as writer:
-        for at in range(0, len(passages), _PASSAGES_AT_ONCE):
-            tokens = tokenizer.passages(passages[at : at + _PASSAGES_AT_ONCE])
+        for at, stop in _chunks(passages, tokenizer):
+            tokens = tokenizer.passages(passages[at:stop])
             columns = map(list_column, (tokens.ids, tokens.starts, tokens.ends))
             writer.write_table(pa.table([*columns, tokens.ids.lengths], schema=schema))
-            on = np.flatnonzero((passage_of >= at) & (passage_of < at + _PASSAGES_AT_ONCE))
+            on = np.flatnonzero((passage_of >= at) & (passage_of < stop))
             first[on], last[on] = answer_tokens(tokens, passage_of[on] - at, start[on], end[on])
             total += len(tokens.ids.values)
 
-    texts, step = questions.texts, 8 * _PASSAGES_AT_ONCE
-    ids = pa.chunked_array(list_column(tokenizer.questions(texts[at : at + step])) for at in range(0, len(texts), step))
+    texts = questions.texts
+    ids = pa.chunked_array(list_column(tokenizer.questions(texts[at:stop])) for at, stop in _chunks(texts, tokenizer))
     spans = {"first": pa.array(first, mask=~answerable), "last": pa.array(last, mask=~answerable)}
     pq.write_table(pa.table({"passage": passage_of, "ids": ids, **spans}), out / "questions.parquet")
     return {"passage_tokens": total}

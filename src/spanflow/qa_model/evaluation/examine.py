@@ -14,9 +14,6 @@ def examine(reader: Reader, questions: QuestionSet) -> tuple[pl.DataFrame, dict[
     """The results, their summary, and the model's speed and size."""
     started = time.perf_counter()
     table = results.of_reader(questions, reader)
-    cost = {
-        "questions_per_second": len(questions) / (time.perf_counter() - started),
-        "device": reader.model.device.type,
-        "million_parameters": sum(parameter.numel() for parameter in reader.model.parameters()) / 1e6,
-    }
+    speed, (device, parameters) = len(questions) / (time.perf_counter() - started), reader.model.describe()
+    cost = {"questions_per_second": speed, "device": device, "million_parameters": parameters / 1e6}
     return table, results.summary(table), cost

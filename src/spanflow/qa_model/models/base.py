@@ -4,14 +4,19 @@ Shapes, here and in each model: B questions, P distinct passages, L passage toke
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from spanflow.qa_model.data.tokens import Tokenizer
-from spanflow.qa_model.data.windows import Batch, Layout
+from spanflow.qa_model.data.windows import Batch, Layout, Windows
+from spanflow.qa_model.devices import mixed_precision
+
+_BATCH_TOKENS = {"cpu": 2048, "mps": 8192, "cuda": 32768}
 
 
 class SpanModel(nn.Module, ABC):
@@ -36,6 +41,25 @@ class SpanModel(nn.Module, ABC):
     @property
     def device(self) -> torch.device:
         return next(self.parameters()).device
+
+    def describe(self) -> tuple[str, int]:
+        return self.device.type, sum(parameter.numel() for parameter in self.parameters())
+
+    def logits(self, windows: Windows) -> Iterator[tuple[int, np.ndarray]]:
+        self.eval()
+        waiting = windows.plan(self.layout, _BATCH_TOKENS[self.device.type])
+        while waiting:
+            rows = waiting.pop()
+            try:
+                with torch.inference_mode(), mixed_precision(self.device):
+                    logits = self(windows.batch(rows)).cpu().numpy()
+            except torch.OutOfMemoryError:
+                if len(rows) == 1:
+                    raise
+                waiting += np.array_split(rows, 2)
+                continue
+            for row, each in zip(rows, logits):
+                yield row, each[: 1 + windows.length[row]]
 
 
 def within(lengths: Tensor, width: int) -> Tensor:

@@ -13,17 +13,20 @@ from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.hub import pretrained
 from spanflow.qa_model.models import packing
 from spanflow.qa_model.models.base import SpanModel, within
+from spanflow.qa_model.models.families import FAMILIES, first_position
 
 _ROW_MULTIPLE = 16  # torch keeps a CPU kernel for each length of row that it meets, which adds up to gigabytes
 
 
 class Transformer(SpanModel):
+    tokenizer: SubwordTokenizer
+
     def __init__(self, network: Any, tokenizer: SubwordTokenizer) -> None:
         from transformers import AttentionInterface
 
         super().__init__()
         self.network, self.tokenizer, self.template = network, tokenizer, tokenizer.pair_template()
-        self.layout = "packed" if network.config.model_type in packing.FAMILIES else "padded"
+        self.layout = "packed" if network.config.model_type in FAMILIES else "padded"
         if self.layout == "packed":
             AttentionInterface.register("packed", packing.packed_attention)
             network.set_attn_implementation("packed")
@@ -58,16 +61,10 @@ class Transformer(SpanModel):
         return self.network.get_input_embeddings()
 
     def forward(self, batch: Batch) -> Tensor:
-        template = self.template
-        parts = [
-            (template.before, question, template.between, batch.passages[passage], template.after)
-            for question, passage in zip(batch.questions, batch.passage_of)
-        ]
-        sizes = np.array([[len(part) for part in sequence] for sequence in parts])  # [B, 5]
-        lengths = sizes.sum(axis=1)
-        inputs = {"input_ids": np.concatenate([part for sequence in parts for part in sequence if len(part)])}
+        ids, types, sizes = self.template.join(batch)
+        inputs, lengths = {"input_ids": ids}, sizes.sum(axis=1)
         if getattr(self.network.config, "type_vocab_size", 0) > 1:
-            inputs["token_type_ids"] = np.repeat(np.tile(template.types, len(parts)), sizes.ravel())
+            inputs["token_type_ids"] = types
         logits = (self._packed if self.layout == "packed" else self._padded)(inputs, lengths)  # [tokens, 2]
 
         # Each sequence's first token stands for "not in this window", and its passage tokens follow.
@@ -82,9 +79,9 @@ class Transformer(SpanModel):
             inputs = {name: np.pad(values, (0, spare)) for name, values in inputs.items()}
             lengths = np.append(lengths, spare)
         positions = np.concatenate([np.arange(length) for length in lengths])
-        inputs = {**inputs, "position_ids": positions + packing.first_position(self.network.config)}
-        row = {name: self._tensor(values).long()[None] for name, values in inputs.items()}
-        output = self.network(**row, lengths=lengths.tolist())
+        inputs = {**inputs, "position_ids": positions + first_position(self.network.config)}
+        tensors = {name: self._tensor(values).long()[None] for name, values in inputs.items()}
+        output = self.network(**tensors, row=packing.Row(lengths.tolist(), self.device))
         return torch.stack([output.start_logits[0], output.end_logits[0]], dim=-1)
 
     def _padded(self, inputs: dict[str, np.ndarray], lengths: np.ndarray) -> Tensor:
@@ -95,7 +92,7 @@ class Transformer(SpanModel):
         return torch.stack([output.start_logits[real], output.end_logits[real]], dim=-1)
 
     def _tensor(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(self.device)
+        return torch.from_numpy(array).to(self.device, non_blocking=self.device.type == "cuda")
 
 
 def _network(name: str, revision: str | None, **options: Any) -> tuple[Any, set[str]]:

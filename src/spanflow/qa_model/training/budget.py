@@ -1,20 +1,30 @@
-"""How much training there is to do, and the learning rate along the way."""
+"""How much training there is to do, and the pace of each step along the way."""
 
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from spanflow.qa_model.settings import TrainSettings
 
 # A few hundred questions make too few full batches to learn from, so they get smaller ones and more passes.
 _FEWEST_BATCHES, _SMALLEST_BATCH, _FEWEST_STEPS = 32, 512, 400
+# A short run does best at a higher rate. A large encoder does not stand one.
+_RATE, _HIGHEST_RATE, _MOST_PARAMETERS = 1e-4, 3e-4, 50e6
+_CROPPED_UNTIL = 0.8  # of the budget; the rest shows the model whole passages again
+
+
+class Pace(NamedTuple):
+    learning_rate: float
+    thinned: bool = False
+    cropped: bool = False
 
 
 class Budget:
-    def __init__(self, settings: TrainSettings, tokens: int) -> None:
+    def __init__(self, settings: TrainSettings, tokens: int, parameters: int) -> None:
         self.settings = settings
+        self.highest_rate = _HIGHEST_RATE if parameters <= _MOST_PARAMETERS else _RATE
         self.batch_tokens = min(settings.batch_tokens, max(tokens // _FEWEST_BATCHES, _SMALLEST_BATCH))
 
     def steps(self, per_epoch: int) -> int:
@@ -25,11 +35,21 @@ class Budget:
 
     def spent(self, steps: float, per_epoch: int, seconds: float) -> float:
         """The share used of whichever budget will end first."""
-        return min(max(steps / self.steps(per_epoch), seconds / 60 / (self.settings.max_minutes or math.inf)), 1.0)
+        return min(max(self._shares(steps, per_epoch, seconds)), 1.0)
 
-    def learning_rate(self, spent: float) -> float:
-        peak, warmup = self.settings.learning_rate, self.settings.warmup
-        if spent < warmup:
-            return peak * spent / warmup
+    def pace(self, steps: float, per_epoch: int, seconds: float) -> Pace:
+        """A run takes shortcuts only while the clock would otherwise end it before its steps are done."""
+        of_steps, of_time = self._shares(steps, per_epoch, seconds)
+        spent, shortfall = self.spent(steps, per_epoch, seconds), max(of_time / of_steps, 1)
+        peak = self.settings.learning_rate or min(_RATE * shortfall ** (1 / 3), self.highest_rate)
+        hurried = self.settings.shortcuts and shortfall > 1
+        return Pace(peak * self._schedule(spent), hurried, hurried and spent < _CROPPED_UNTIL)
+
+    def _shares(self, steps: float, per_epoch: int, seconds: float) -> tuple[float, float]:
+        return steps / self.steps(per_epoch), seconds / 60 / (self.settings.max_minutes or math.inf)
+
+    def _schedule(self, spent: float) -> float:
+        if spent < (warmup := self.settings.warmup):
+            return spent / warmup
         along = (spent - warmup) / (1 - warmup)
-        return peak * {"linear": 1 - along, "exponential": 0.05**along, "none": 1.0}[self.settings.decay]
+        return {"linear": 1 - along, "exponential": 0.05**along, "none": 1.0}[self.settings.decay]

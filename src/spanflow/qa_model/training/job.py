@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
-from spanflow.qa_model.bundle import Card, Reading
+from spanflow.qa_model.bundle import INT8, Card, Reading
 from spanflow.qa_model.data.questions import QuestionSet
 from spanflow.qa_model.data.subwords import SubwordTokenizer
 from spanflow.qa_model.data.tokenized import read_windows
@@ -65,12 +65,20 @@ class Job:
             "best_step": progress.best["step"],
             "best_validation_f1": progress.best["f1"],
             "training_seconds": progress.seconds,
-            "parameters": sum(parameter.numel() for parameter in model.parameters()),
+            "parameters": model.describe()[1],
         }
         if ranks.rank() == 0:
             bundle = shutil.copytree(self.tokenized / "tokenizer", out / "bundle")
             model.save(bundle)
             origin = {"training_questions": len(np.unique(windows.question)), "revision": self.revision}
-            Card(self.model.architecture, reading, origin).save(bundle, np.load(self.ingested / "seen.npy"))
+            card = Card(self.model.architecture, reading, origin)
+            if self.model.int8 and isinstance(model, Transformer):
+                from spanflow.qa_model.training.quantising import quantise
+
+                if int8 := quantise(model, reading, windows, trainer.validation, progress.best["f1"]):
+                    (bundle / INT8).write_bytes(int8.graph)
+                    card = replace(card, int8=int8.reading)
+                    facts |= {"int8_validation_f1": int8.f1, "int8_cutoff": int8.cutoff}
+            card.save(bundle, np.load(self.ingested / "seen.npy"))
             write_json(out / "curve.json", progress.curve)
         return {**facts, "device": device.type, "ranks": ranks.world(), "torch": str(torch.__version__)}

@@ -15,8 +15,11 @@ from spanflow.qa_model.data.tokens import Ints
 from spanflow.qa_model.data.windows import Windows
 from spanflow.qa_model.devices import mixed_precision
 from spanflow.qa_model.errors import SpanflowError
-from spanflow.qa_model.models import SpanModel
+from spanflow.qa_model.models import SpanModel, Transformer
+from spanflow.qa_model.models.thinning import thinned
 from spanflow.qa_model.training import ranks
+from spanflow.qa_model.training.budget import Pace
+from spanflow.qa_model.training.cropping import Cropper
 from spanflow.qa_model.training.loss import span_loss
 
 if TYPE_CHECKING:
@@ -37,21 +40,27 @@ class Stepper:
             {"params": [each for each in self.parameters if each.ndim <= 1], "weight_decay": 0.0},
         ]
         self.optimizer = torch.optim.AdamW(groups, fused=True)
+        # Shortcuts save arithmetic, which is what a CPU is short of. A GPU would only have more kernels to launch.
+        self.crop = self.network = None
+        if isinstance(model, Transformer) and model.device.type == "cpu":
+            self.crop = Cropper(windows, model.tokenizer)
+            self.network = model.network if model.layout == "packed" else None
         self.replica = None
         if ranks.world() > 1:
             self.replica = DistributedDataParallel(model, broadcast_buffers=False, find_unused_parameters=True)
 
-    def step(self, rows: Ints, learning_rate: float) -> Tensor:
+    def step(self, rows: Ints, pace: Pace) -> Tensor:
         """The start loss, the end loss and the gradient norm, [3]."""
         self.model.train()
-        losses = self._gradients(rows)
+        with thinned(self.network) if self.network and pace.thinned else nullcontext():
+            losses = self._gradients(rows, pace)
         norm = nn.utils.clip_grad_norm_(self.parameters, self.clip, foreach=self.model.device.type != "mps")
         for group in self.optimizer.param_groups:
-            group["lr"] = learning_rate
+            group["lr"] = pace.learning_rate
         self.optimizer.step()
         return torch.cat([ranks.summed(losses), norm[None]])
 
-    def _gradients(self, rows: Ints) -> Tensor:
+    def _gradients(self, rows: Ints, pace: Pace) -> Tensor:
         share = np.array_split(rows, ranks.world())[ranks.rank()]
         # A rank with no share must still join the exchange of gradients, so it runs one window at no weight.
         share, weight = (share, 1 / len(rows)) if len(share) else (rows[:1], 0.0)
@@ -59,19 +68,21 @@ class Stepper:
             self.optimizer.zero_grad()
             pieces = np.array_split(share, min(self.pieces, len(share)))
             try:
-                return torch.stack([self._backward(piece, weight, piece is pieces[-1]) for piece in pieces]).sum(dim=0)
+                return torch.stack([self._backward(each, pace, weight, each is pieces[-1]) for each in pieces]).sum(0)
             except torch.OutOfMemoryError:
                 if len(pieces) == len(share):
                     raise SpanflowError("One window alone does not fit in GPU memory: lower filter.passage.") from None
             self.pieces *= 2
             log.warning("A batch did not fit in memory. From now on each is taken in %d pieces.", self.pieces)
 
-    def _backward(self, rows: Ints, weight: float, last: bool) -> Tensor:
-        device = self.model.device
+    def _backward(self, rows: Ints, pace: Pace, weight: float, last: bool) -> Tensor:
+        device, batch, labels = self.model.device, self.windows.batch(rows), self.labels[rows]
+        if self.crop and pace.cropped:
+            batch, labels = self.crop(batch, labels, rows)
         with self.replica.no_sync() if self.replica and not last else nullcontext():
             with mixed_precision(device):
-                logits = (self.replica or self.model)(self.windows.batch(rows))
-            losses = weight * span_loss(logits, torch.from_numpy(self.labels[rows]).to(device), self.padded_to)
+                logits = (self.replica or self.model)(batch)
+            losses = weight * span_loss(logits, torch.from_numpy(labels).to(device), self.padded_to)
             try:
                 (losses.sum() * ranks.world()).backward()  # DDP divides by the number of ranks
             except torch.OutOfMemoryError:

@@ -24,7 +24,7 @@ from spanflow.qa_model.data.windows import Windows
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.models import SpanModel
 from spanflow.qa_model.training import ranks
-from spanflow.qa_model.training.budget import Budget
+from spanflow.qa_model.training.budget import Budget, Pace
 from spanflow.qa_model.training.checkpoint import Checkpoint, deferred_signals
 from spanflow.qa_model.training.step import Stepper
 from spanflow.qa_model.training.validation import validate
@@ -64,7 +64,7 @@ class Trainer:
         self.validation = validation.sample(settings.validation_questions)
         self.stepper = Stepper(model, *examples, settings, reading.window)
         self.tokens = self.windows.tokens()
-        self.budget = Budget(settings, int(self.tokens.sum()))
+        self.budget = Budget(settings, int(self.tokens.sum()), model.describe()[1])
         self.plan = self._plan(0)
         self.per_epoch = len(self.plan)
         self.log_every = min(max(self.budget.steps(self.per_epoch) // 50, 1), 25)
@@ -114,15 +114,14 @@ class Trainer:
         rng = np.random.default_rng([self.settings.seed, epoch])
         return self.windows.plan(self.model.layout, self.budget.batch_tokens, rng)
 
-    def _learning_rate(self) -> float:
-        progress = self.progress
-        return self.budget.learning_rate(self.budget.spent(progress.step + 0.5, self.per_epoch, progress.seconds))
+    def _pace(self) -> Pace:
+        return self.budget.pace(self.progress.step + 0.5, self.per_epoch, self.progress.seconds)
 
     def _step(self) -> None:
         progress, began = self.progress, time.monotonic()
         rows = self.plan[progress.batch]
         torch.manual_seed(hash((self.settings.seed, progress.step, ranks.rank())))
-        losses = self.stepper.step(rows, self._learning_rate())
+        losses = self.stepper.step(rows, self._pace())
         self.recent.append((losses, rows, time.monotonic() - began))
         progress.step, progress.batch = progress.step + 1, progress.batch + 1
         if progress.batch == len(self.plan):
@@ -146,7 +145,7 @@ class Trainer:
             "start_loss": start,
             "end_loss": end,
             "gradient_norm": norm,
-            "learning_rate": self._learning_rate(),
+            "learning_rate": self._pace().learning_rate,
             "windows_per_second": len(rows) / sum(seconds),
             "tokens_per_second": int(self.tokens[rows].sum()) / sum(seconds),
         }

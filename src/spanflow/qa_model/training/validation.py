@@ -8,8 +8,7 @@ from spanflow.qa_model.bundle import Reading
 from spanflow.qa_model.data.questions import QuestionSet
 from spanflow.qa_model.evaluation.calibration import fit_calibration
 from spanflow.qa_model.evaluation.metrics import Marks, mark
-from spanflow.qa_model.models import SpanModel
-from spanflow.qa_model.reader import Reader
+from spanflow.qa_model.reader import Reader, Scorer
 
 
 def best_threshold(margins: np.ndarray, gains: np.ndarray) -> float | None:
@@ -23,7 +22,7 @@ def best_threshold(margins: np.ndarray, gains: np.ndarray) -> float | None:
     return float(levels[last : last + 2].mean() if last + 1 < len(levels) else levels[last] + 1)
 
 
-def validate(model: SpanModel, reading: Reading, questions: QuestionSet) -> tuple[Marks, Reading]:
+def validate(model: Scorer, reading: Reading, questions: QuestionSet) -> tuple[Marks, Reading]:
     """The marks, and `reading` with the no-answer threshold and the calibration that they call for."""
     reader = Reader(model, reading)
     findings = list(reader.find(questions.texts, questions.contexts))

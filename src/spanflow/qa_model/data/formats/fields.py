@@ -46,6 +46,8 @@ def _flag(value: Any) -> bool:
 
 
 def _offset(value: Any) -> int | None:
+    if type(value) is int and value >= 0:
+        return value
     word = _text(value, "answer's offset").strip().lower()
     if word in _NOTHING:
         return None

@@ -1,0 +1,43 @@
+"""Choosing the quickest int8 reader that answers the validation questions as well as the full model does."""
+
+import logging
+from typing import NamedTuple
+
+import numpy as np
+
+from spanflow.qa_model.bundle import Reading
+from spanflow.qa_model.data.questions import QuestionSet
+from spanflow.qa_model.data.windows import Windows
+from spanflow.qa_model.int8.graph import covers, int8_graph
+from spanflow.qa_model.int8.runtime import Int8
+from spanflow.qa_model.int8.skim import fit_skimmers
+from spanflow.qa_model.models import Transformer
+from spanflow.qa_model.training.validation import validate
+
+log = logging.getLogger(__name__)
+_CUTOFFS = (0.003, 0.0007, 0.0)  # how boldly to skim; the last reads every token
+_FEWEST_QUESTIONS, _LARGEST_DROP = 200, 0.5
+
+
+class Quantised(NamedTuple):
+    graph: bytes
+    reading: Reading
+    f1: float
+    cutoff: float
+
+
+def quantise(
+    model: Transformer, reading: Reading, windows: Windows, validation: QuestionSet, full_f1: float
+) -> Quantised | None:
+    """`full_f1` is what `model` scores on `validation`."""
+    if not covers(model.network.config) or len(validation) < _FEWEST_QUESTIONS:
+        return None
+    skimmers = fit_skimmers(model, windows)
+    for cutoff in _CUTOFFS:
+        graph = int8_graph(model.network, skimmers if cutoff else {}, cutoff)
+        marks, fitted = validate(Int8(graph, model.tokenizer), reading, validation)
+        if (f1 := float(np.mean(marks.f1))) >= full_f1 - _LARGEST_DROP:
+            log.info("train: the int8 reader will serve. Its validation F1 is %.1f, against %.1f.", f1, full_f1)
+            return Quantised(graph, fitted, f1, cutoff)
+    log.info("train: the full model will serve. In int8 its validation F1 falls from %.1f to %.1f.", full_f1, f1)
+    return None
