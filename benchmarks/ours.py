@@ -1,10 +1,14 @@
 """spanflow's side of each job: the library calls that its stages make, with their default settings."""
 
+import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from ledger import Figures
 
+from spanflow.qa_model.data.check import check
 from spanflow.qa_model.data.filter import filter_by_length
 from spanflow.qa_model.data.ingest import ingest
 from spanflow.qa_model.data.tokenize import tokenize_subwords, tokenize_words
@@ -13,25 +17,39 @@ from spanflow.qa_model.data.windows import Batch, Windows
 from spanflow.qa_model.devices import pick_device
 from spanflow.qa_model.hub import revision_of
 from spanflow.qa_model.presets import resolve
+from spanflow.qa_model.training.budget import Pace
+from spanflow.qa_model.training.checkpoint import Checkpoint
 from spanflow.qa_model.training.job import Job
 from spanflow.qa_model.training.step import Stepper
 
 
-def prepare(
-    squad: Path, folder: Path, preset: str = "fast", test: Path | None = None, vectors: Path | None = None
-) -> Job:
-    settings, revision = resolve(preset), None
-    ingested, tokenized, filtered = stages = [folder / stage for stage in ("ingest", "tokenize", "filter")]
-    for stage in stages:
-        stage.mkdir(parents=True)
-    ingest([(squad.name, squad)], [(test.name, test)] if test else [], settings.ingest, ingested)
+def job_in(folder: Path, preset: str = "fast") -> Job:
+    settings = resolve(preset)
+    revision = revision_of(settings.model.encoder) if settings.model.architecture == "transformer" else None
+    return Job(folder / "ingest", folder / "tokenize", folder / "filter", settings.model, revision, settings.train)
+
+
+def read(squad: Path) -> Figures:
+    return check([(squad.name, squad)]).counts()
+
+
+def prepare(squad: Path, test: Path | None, folder: Path, preset: str = "fast", vectors: Path | None = None) -> Figures:
+    settings, job = resolve(preset), job_in(folder, preset)
+    for stage in (job.ingested, job.tokenized, job.filtered):
+        stage.mkdir(parents=True, exist_ok=True)
+    ingest([(squad.name, squad)], [(test.name, test)] if test else [], settings.ingest, job.ingested)
     if vectors:
-        facts = tokenize_words(ingested / "train", vectors, settings.model.dimensions, tokenized)
+        facts = tokenize_words(job.ingested / "train", vectors, settings.model.dimensions, job.tokenized)
     else:
-        revision = revision_of(settings.model.encoder)
-        facts = tokenize_subwords(ingested / "train", settings.model.encoder, revision, tokenized)
-    filter_by_length(tokenized, settings.filter, facts.get("longest_input"), filtered)
-    return Job(ingested, tokenized, filtered, settings.model, revision, settings.train)
+        facts = tokenize_subwords(job.ingested / "train", settings.model.encoder, job.revision, job.tokenized)
+    return filter_by_length(job.tokenized, settings.filter, facts.get("longest_input"), job.filtered)
+
+
+def train(prepared: Path, minutes: float, seed: int, out: Path) -> Figures:
+    job = job_in(prepared)
+    job = replace(job, train=job.train.model_copy(update={"max_minutes": minutes, "seed": seed}))
+    with tempfile.TemporaryDirectory() as scratch:
+        return job.run(out, pick_device(), Checkpoint(Path(scratch, "checkpoint.pt")), lambda _: None)
 
 
 class Copies(Windows):
@@ -42,14 +60,13 @@ class Copies(Windows):
         return Batch(shared.questions, [shared.passages[at] for at in shared.passage_of], list(range(len(rows))))
 
 
-def train(job: Job, steps: int, copies: bool = False) -> float:
-    """Windows a second. With `copies`, the same model runs on random batches of them, padded to the longest."""
+def throughput(job: Job, steps: int, copies: bool) -> Figures:
+    """With `copies`, the same model runs on random batches of them, padded to the longest."""
     model, (windows, labels) = job.new_model().to(pick_device()), read_windows(job.tokenized, job.filtered, 64)
     plan = windows.plan("packed" if copies else model.layout, job.train.batch_tokens, np.random.default_rng(0))[:steps]
-    stepper = Stepper(
-        model, Copies(**vars(windows)) if copies else windows, labels, job.train, int(windows.length.max())
-    )
+    batched = Copies(**vars(windows)) if copies else windows
+    stepper = Stepper(model, batched, labels, job.train, int(windows.length.max()))
     started = time.perf_counter()
-    losses = [stepper.step(rows, job.train.learning_rate) for rows in plan]
+    losses = [stepper.step(rows, Pace(job.train.learning_rate)) for rows in plan]
     losses[-1].tolist()  # waits for a GPU
-    return sum(map(len, plan)) / (time.perf_counter() - started)
+    return {"windows_per_second": sum(map(len, plan)) / (time.perf_counter() - started)}

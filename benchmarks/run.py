@@ -1,57 +1,94 @@
-"""spanflow and its peer in turn on this machine, as Markdown: python benchmarks/run.py TRAIN DEV VECTORS
+"""spanflow and its peers in turn on this machine, as Markdown tables and a plot.
 
-TRAIN and DEV are gzipped SQuAD files, and VECTORS is a GloVe file. It needs the `benchmarks` extra and an idle machine.
+It needs the `benchmarks` extra and an idle machine. A benchmark that is stopped goes on where it was.
 """
 
-import sys
-import tempfile
-import time
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
+import argparse
 from pathlib import Path
-from typing import Any
 
+import answering
+import commands
 import ours
 import peer
+import peer_reader
+from ledger import Ledger, table
+from race import RUNS, Run, race
+
+ENGINES = {"transformers": "transformers, fp32", "onnxruntime": "ONNX Runtime, int8", "spanflow": "spanflow"}
 
 
-def _measured(function: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
-    started = time.perf_counter()
-    result = function(*arguments)
-    return time.perf_counter() - started, result if isinstance(result, ours.Job) else None
+def preparing(given: argparse.Namespace, ledger: Ledger) -> str:
+    jobs = {
+        "`datasets.map`, with no padding": ledger.measure("prepare-peer", peer.prepare_file, given.train),
+        "spanflow": ledger.measure("prepare", ours.prepare, given.train, given.dev, given.prepared),
+        "spanflow, only reading and checking the file": ledger.measure("read", ours.read, given.train),
+    }
+    rows = [[name, f"{each['seconds']:.1f}", f"{each['gigabytes']:.2f}"] for name, each in jobs.items()]
+    return table(["Preparing SQuAD train", "Seconds", "GB beyond imports"], rows)
 
 
-def _timed(function: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
-    """In a fresh process that has done both sides' imports."""
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(_measured, function, *arguments).result()
+def training(given: argparse.Namespace, ledger: Ledger) -> str:
+    ledger.measure("prepare", ours.prepare, given.train, given.dev, given.prepared)
+    return race(ledger, given.prepared, given.runs, [given.dev, *given.also])
 
 
-def _row(job: str, unit: str, theirs: float, mine: float) -> None:
-    ratio = theirs / mine if unit == "s" else mine / theirs
-    print(f"| {job} | {theirs:,.1f} {unit} | {mine:,.1f} {unit} | {ratio:.1f}x |", flush=True)
-
-
-def main(train: Path, dev: Path, vectors: Path) -> None:
-    print("| Job | Peer | spanflow | Ratio |\n|---|--:|--:|--:|")
-    with tempfile.TemporaryDirectory() as name:
-        seconds, job = _timed(ours.prepare, train, Path(name, "fast"), "fast", dev)
-        _row("Preparing SQuAD train, against `datasets.map`", "s", _timed(peer.prepare, train)[0], seconds)
-
-        speed = ours.train(job, steps=40)
-        _row(
-            "Training `fast`, against `Trainer` as `run_qa.py` sets it", "windows/s", peer.train(train, False, 6), speed
+def words(given: argparse.Namespace, ledger: Ledger) -> str:
+    rows = []
+    for preset in ("bilinear", "affinity"):
+        folder = ledger.folder / preset
+        ledger.measure(f"prepare-{preset}", ours.prepare, given.dev, None, folder, preset, given.vectors)
+        padded, shared = (
+            ledger.measure(f"{preset}-{steps}", ours.throughput, ours.job_in(folder, preset), steps, copies)
+            for steps, copies in ((80, True), (160, False))
         )
-        _row(
-            "The same, against `Trainer` grouped by length, no dropout", "windows/s", peer.train(train, True, 40), speed
-        )
+        rows.append([f"`{preset}`", *(f"{each['windows_per_second']:.0f}" for each in (padded, shared))])
+    return table(["Windows a second", "A padded passage for each question", "spanflow"], rows)
 
-        for preset in ("bilinear", "affinity"):
-            job = ours.prepare(dev, Path(name, preset), preset, vectors=vectors)
-            speeds = ours.train(job, 80, copies=True), ours.train(job, 160)
-            _row(f"Training `{preset}`, against padded batches with a passage per question", "windows/s", *speeds)
+
+def reading(given: argparse.Namespace, ledger: Ledger) -> str:
+    """One model, the longest trained by spanflow, run in each way."""
+    run = max((run for run in given.runs if run.side == "spanflow"), key=lambda run: run.minutes)
+    model, rows = run.model(ledger), []
+    ledger.measure("export", peer_reader.export_int8, model, model.with_suffix(".onnx"))
+    for engine, label in ENGINES.items():
+        scored = run.score(ledger, given.dev, engine)
+        waits = ledger.measure(f"latency-{engine}", answering.latency, engine, model, given.dev)
+        rows.append(
+            [label, f"{scored['seconds']:.0f}", *(f"{x:.1f}" for x in (scored["f1"], waits["p50"], waits["p99"]))]
+        )
+    waits = ledger.measure("latency-served", answering.served_latency, model, given.dev)
+    rows.append(["spanflow, by `mlflow models serve`", "", "", f"{waits['p50']:.1f}", f"{waits['p99']:.1f}"])
+    return table(["", "Seconds for dev", "F1", "One question, p50 ms", "p99 ms"], rows)
+
+
+def interfaces(given: argparse.Namespace, ledger: Ledger) -> str:
+    few = [
+        commands.hundred_questions(getattr(given, part), ledger.folder / f"{part}.json") for part in ("train", "dev")
+    ]
+    small = ledger.measure("commands-100", commands.time_commands, *few)
+    large = ledger.measure("commands-squad", commands.time_commands, given.train, given.dev)
+    titles = [title for title in small if title not in ("seconds", "gigabytes")]
+    return table(["Seconds", "100 questions", "SQuAD"], [[t, f"{small[t]:.1f}", f"{large[t]:.1f}"] for t in titles])
+
+
+JOBS = {job.__name__: job for job in (preparing, training, reading, words, interfaces)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name, what in {"train": "SQuAD train", "dev": "SQuAD dev", "vectors": "GloVe", "out": "a folder"}.items():
+        parser.add_argument(name, type=lambda text: Path(text).absolute(), help=what)
+    parser.add_argument("--also", type=Path, nargs="*", default=[], help="other test sets")
+    parser.add_argument("--jobs", nargs="+", choices=JOBS, default=list(JOBS))
+    parser.add_argument(
+        "--runs", type=Run.named, nargs="+", default=list(map(Run.named, RUNS)), help="SIDE-MINUTES[-SEED]"
+    )
+    given = parser.parse_args()
+    given.prepared = given.out / "prepared"
+    given.out.mkdir(parents=True, exist_ok=True)
+    for name in given.jobs:
+        print(JOBS[name](given, Ledger(given.out)), end="\n\n", flush=True)
 
 
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+    main()
