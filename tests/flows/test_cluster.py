@@ -56,7 +56,8 @@ class Cluster:
         )
 
     def checkpoints(self):
-        return self.s3.find("team/cache/checkpoint")
+        """The server can go on listing a folder for a while after it was emptied."""
+        return [path for path in self.s3.find("team/cache/checkpoint") if path.endswith("checkpoint.pt")]
 
 
 @pytest.fixture(scope="module")
