@@ -8,7 +8,7 @@ run: .venv/installed
 	$(BIN)/spanflow train --data sample --name sample
 	@printf '\n%s\n%s\n' "$(PASSAGE)" "Who built the ferry?"
 	@$(BIN)/spanflow ask champion --name sample --question "Who built the ferry?" --context "$(PASSAGE)"
-	@printf '\nNow train on real SQuAD:\n  %s\n' "$(BIN)/spanflow train --data squad --set train.max_minutes=30"
+	@printf '\nNow train on real SQuAD:\n  %s\n' "$(BIN)/spanflow train --data squad --set train.max_minutes=15"
 
 test: .venv/installed
 	$(BIN)/pytest
