@@ -18,8 +18,8 @@ _STEPS = "train.max_steps=20"
 _EMPTY_FLOW = "import spanflow.tasks.workspace, prefect; prefect.flow(lambda: None, name='empty')()"
 
 
-def hundred_questions(squad: Path, path: Path, skip: int = 0) -> Path:
-    questions = check([(squad.name, squad)]).kept.questions[skip::100][:100]
+def hundred_questions(squad: Path, path: Path) -> Path:
+    questions = check([(squad.name, squad)]).kept.questions[::100][:100]
     rows = [{"id": q.id, "question": q.text, "context": q.context, "answer": q.answers[0]} for q in questions]
     path.write_text(json.dumps(rows))
     return path

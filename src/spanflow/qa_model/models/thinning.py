@@ -28,9 +28,9 @@ def chances(sizes: Tensor, quota: int) -> Tensor:
     return (sizes / level.clamp(min=torch.finfo(sizes.dtype).tiny)).clamp(max=1)
 
 
-def sample(gradient: Tensor, share: float) -> tuple[Tensor, Tensor]:
+def sample(gradient: Tensor) -> tuple[Tensor, Tensor]:
     """Some rows of [tokens, width], and their gradients scaled so that each is unbiased."""
-    quota = max(int(share * len(gradient)), 1)
+    quota = max(int(_SHARE * len(gradient)), 1)
     chance = chances(gradient.norm(dim=1), quota)
     # Evenly spaced draws along the running total take the same number of rows each time, and spread them out.
     drawn = (chance.double().cumsum(0) + torch.rand(())).floor()
@@ -47,7 +47,7 @@ class _Linear(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
         x, weight = ctx.saved_tensors
-        rows, kept = sample(gradient.flatten(0, -2), _SHARE)
+        rows, kept = sample(gradient.flatten(0, -2))
         tokens = x.flatten(0, -2)
         for_x = torch.zeros_like(tokens).index_copy_(0, rows, kept @ weight).view_as(x)
         return for_x, kept.T @ tokens.index_select(0, rows), kept.sum(dim=0) if ctx.needs_input_grad[2] else None

@@ -55,7 +55,7 @@ class Job:
     ) -> dict[str, Any]:
         """On rank 0, write `bundle/` and `curve.json`. Return facts about the run."""
         model = self.new_model().to(device)
-        reading = replace(Reading(**read_json(self.filtered / "reading.json")), decoder=self.model.decoder)
+        reading = replace(Reading.of(read_json(self.filtered / "reading.json")), decoder=self.model.decoder)
         windows, labels = read_windows(self.tokenized, self.filtered, reading.question)
         trainer = Trainer(model, (windows, labels), QuestionSet.read(self.ingested / "validation"), reading, self.train)
         reading, progress = trainer.run(checkpoint, report), trainer.progress

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from contextlib import nullcontext
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -41,18 +42,22 @@ class Stepper:
         ]
         self.optimizer = torch.optim.AdamW(groups, fused=True)
         # Shortcuts save arithmetic, which is what a CPU is short of. A GPU would only have more kernels to launch.
-        self.crop = self.network = None
-        if isinstance(model, Transformer) and model.device.type == "cpu":
-            self.crop = Cropper(windows, model.tokenizer)
-            self.network = model.network if model.layout == "packed" else None
+        self.cpu_encoder = model if isinstance(model, Transformer) and model.device.type == "cpu" else None
         self.replica = None
         if ranks.world() > 1:
             self.replica = DistributedDataParallel(model, broadcast_buffers=False, find_unused_parameters=True)
 
+    @cached_property
+    def _crop(self) -> Cropper:
+        """Made on first use, as it reads the whole corpus and most runs never crop."""
+        assert self.cpu_encoder
+        return Cropper(self.windows, self.cpu_encoder.tokenizer)
+
     def step(self, rows: Ints, pace: Pace) -> Tensor:
         """The start loss, the end loss and the gradient norm, [3]."""
         self.model.train()
-        with thinned(self.network) if self.network and pace.thinned else nullcontext():
+        encoder = self.cpu_encoder
+        with thinned(encoder.network) if encoder and encoder.layout == "packed" and pace.thinned else nullcontext():
             losses = self._gradients(rows, pace)
         norm = nn.utils.clip_grad_norm_(self.parameters, self.clip, foreach=self.model.device.type != "mps")
         for group in self.optimizer.param_groups:
@@ -77,8 +82,8 @@ class Stepper:
 
     def _backward(self, rows: Ints, pace: Pace, weight: float, last: bool) -> Tensor:
         device, batch, labels = self.model.device, self.windows.batch(rows), self.labels[rows]
-        if self.crop and pace.cropped:
-            batch, labels = self.crop(batch, labels, rows)
+        if self.cpu_encoder and pace.cropped:
+            batch, labels = self._crop(batch, labels, rows)
         with self.replica.no_sync() if self.replica and not last else nullcontext():
             with mixed_precision(device):
                 logits = (self.replica or self.model)(batch)

@@ -85,7 +85,7 @@ class Trainer:
             report(progress)
         assert progress.best
         self.model.load_state_dict(self.best_weights, strict=False)
-        return Reading(**progress.best["reading"])
+        return Reading.of(progress.best["reading"])
 
     def _train_until_validation(
         self, checkpoint: Checkpoint, report: Callable[[Progress], None], clock: Callable[[], tuple[float, bool]]
