@@ -41,3 +41,8 @@ deployments:
     entrypoint: spanflow.flows.pipeline.compare
     tags: [spanflow]
     work_pool: *cpu
+
+  - name: default
+    entrypoint: spanflow.flows.pipeline.predict
+    tags: [spanflow]
+    work_pool: *cpu

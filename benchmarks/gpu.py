@@ -45,7 +45,8 @@ def run(folder: Path, steps: int | None, batch_tokens: int | None) -> None:
     device, reading = pick_device(), Reading.of(read_json(folder / "reading.json"))
     settings = SimpleNamespace(**read_json(folder / "settings.json") | {"epochs": 1, "max_steps": steps})
     settings.batch_tokens, settings.validate_every = batch_tokens or settings.batch_tokens, 10**9
-    examples, validation = read_windows(folder, folder, reading.question), QuestionSet.read(folder / "validation")
+    examples = read_windows(folder, folder, reading.question)
+    validation = QuestionSet.read(folder / "validation", settings.validation_questions)
     print(f"On {torch.cuda.get_device_name() if device.type == 'cuda' else device}:")
     for side in ("spanflow", "padded"):
         torch.manual_seed(0)

@@ -28,12 +28,12 @@ def test_prefect_deploy_all_makes_what_spanflow_deploy_makes(cli, prefect_api):
             for each in api(prefect_api, "deployments/filter")
         }
 
-    names = ["retrain/default", "retrain/scheduled", "train/gpu", "compare/default"]
+    names = ["retrain/default", "retrain/scheduled", "train/gpu", "compare/default", "predict/default"]
     assert [cli("deploy", "--json")["deployments"] for _ in range(2)] == [names] * 2
     assert len(api(prefect_api, "automations/filter")) == 1
     ours = deployed()
     done = program("prefect", "--no-prompt", "deploy", "--all", cwd=Path(__file__).parents[2])
-    assert done.returncode == 0 and done.stdout.count("successfully created") == 4, done.stdout
+    assert done.returncode == 0 and done.stdout.count("successfully created") == len(names), done.stdout
     assert deployed() == ours
 
 

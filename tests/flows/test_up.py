@@ -98,6 +98,15 @@ def test_commands_and_the_stack_see_one_registry_and_compare_is_a_deployment(lap
             page.get_by_text(text).first.wait_for(state="attached", timeout=90_000)
 
 
+def test_a_deployment_goes_on_from_the_champion_and_another_predicts_with_it(laptop, cli, quick, tmp_path):
+    laptop.pipeline(UNTRAINED, name="adapted")
+    data, out = f"data={laptop.pipeline.data}", tmp_path / "answers.json"
+    deployment_run(laptop, "retrain/default", data, "name=adapted", "start_from=1", f"settings={json.dumps(quick)}")
+    deployment_run(laptop, "predict/default", data, "name=adapted", f"out={out}")
+    assert cli("versions", "--name", "adapted", "--json")["champion"] == 2
+    assert cli("score", laptop.pipeline.data, out, "--json")["f1"] == 100
+
+
 def compared_runs(laptop):
     return json.dumps({each["version"]: each["run_id"] for each in laptop.versions("before")["versions"]})
 

@@ -3,8 +3,8 @@ import os
 import shutil
 import subprocess
 import sys
-from itertools import combinations_with_replacement
-from pathlib import Path
+from dataclasses import replace
+from itertools import combinations_with_replacement, pairwise
 
 import numpy as np
 import pytest
@@ -13,15 +13,15 @@ from hypothesis import strategies as st
 
 from spanflow import Reader, SpanflowError
 from spanflow.qa_model.decoding import best_spans
-from tests.support.data import TINY
+from tests.support.data import BUNDLES as FORMAT_1
+from tests.support.data import READER, TINY
 
-FORMAT_1 = Path(__file__).with_name("bundles") / "format-1"
 WHERE = "Where did Nora leave the key?"
 
 
 @pytest.fixture(scope="module")
 def reader():
-    return Reader.from_hugging_face("distilbert/distilbert-base-cased-distilled-squad")
+    return Reader.from_hugging_face(READER)
 
 
 @given(st.lists(st.tuples(st.integers(-9, 9), st.integers(-9, 9)), min_size=1, max_size=12), st.integers(1, 15))
@@ -74,6 +74,49 @@ def test_any_text_gives_a_slice_of_itself(context):
     assert 0 <= answer.score <= 1
 
 
+@given(
+    st.lists(st.lists(st.sampled_from(["red", "ball", "dern", " ", "."]), max_size=40), max_size=3), st.integers(1, 6)
+)
+def test_the_top_answers_start_with_the_best_fall_in_score_and_never_overlap(words, top_k):
+    reader, passages = Reader.load(FORMAT_1 / "affinity"), [" ".join(each) for each in words]
+    reader.reading = replace(reader.reading, window=8, overlap=4, decoder="consensus")
+    answers = reader.top("Which colour?", passages, top_k)
+    assert 1 <= len(answers) <= top_k and answers[0] == reader.answer("Which colour?", passages)
+    assert all(a.score >= b.score for a, b in pairwise(answers))
+    assert all(each.answer == (passages or [""])[each.passage][each.start : each.end] for each in answers)
+    covered = [(each.passage, at) for each in answers for at in range(each.start, each.end)]
+    assert len(covered) == len(set(covered))
+
+
+def test_one_question_over_many_passages(reader):
+    passages = ["The weather stayed mild.", "", "Nora left the key in Lisbon.", "Ben left his coat in Oslo."]
+    first, *others = reader.top(WHERE, passages)
+    assert (first.answer, first.passage, first.start, len(others)) == ("Lisbon", 2, 21, 2)
+
+
+def test_a_model_that_abstains_says_so_first_and_then_what_it_would_have_said(reader):
+    wary = Reader(reader.model, replace(reader.reading, abstain_below=1000.0))
+    assert [each.answer for each in wary.top(WHERE, "Nora left the key in Lisbon.", 2)] == ["", "Lisbon"]
+
+
+@pytest.mark.parametrize("architecture", ["affinity", "int8"])
+def test_a_document_of_a_megabyte_is_read_to_its_end(architecture):
+    reader, text = Reader.load(FORMAT_1 / architecture), "ball dern fist gomp kund last. " * 34_000
+    pages = [page for _, page in reader.pages(["Which colour?"], [text])]
+    tokens = reader.model.tokenizer.passages([text])
+    assert len(text) > 2**20 and max(len(page.starts) for page in pages) == reader.reading.window
+    assert np.array_equal(np.unique(np.concatenate([page.starts for page in pages])), tokens.starts[0])
+
+
+@pytest.mark.parametrize(
+    ("question", "context", "top_k", "message"),
+    [("Who?", ["Ada.", 3], 1, "not text"), ("Who?", "\ud83d", 1, "surrogate"), ("Who?", "Ada.", 0, "from 1 to 100")],
+)
+def test_what_cannot_be_asked_is_named(question, context, top_k, message):
+    with pytest.raises(SpanflowError, match=message):
+        Reader.load(FORMAT_1 / "affinity").top(question, context, top_k)
+
+
 def test_an_empty_passage_has_no_answer_and_an_empty_question_is_refused(reader):
     assert reader.answer(WHERE, " ").answer == ""
     with pytest.raises(SpanflowError, match="Question 1 is empty"):
@@ -89,7 +132,7 @@ def test_an_encoder_with_no_trained_head_is_not_a_reader():
 def test_bundles_of_format_1_still_answer_as_they_did(architecture):
     question, context, expected = json.loads((FORMAT_1 / "answers.json").read_text())[architecture]
     assert vars(Reader.load(FORMAT_1 / architecture, "cpu").answer(question, context)) == pytest.approx(
-        expected,
+        expected | {"passage": 0},
         abs=1e-2 if architecture == "int8" else 1e-4,  # 8-bit kernels round differently on each kind of CPU
     )
 

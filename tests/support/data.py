@@ -3,21 +3,24 @@
 import json
 import random
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from spanflow.data.catalogue import SAMPLE
 
+BUNDLES = Path(__file__).parents[1] / "qa_model/bundles/format-1"
+READER = "distilbert/distilbert-base-cased-distilled-squad"
 TINY = "google/bert_uncased_L-2_H-128_A-2"
 FILLER = [a + b for a in ("ba", "de", "fi", "go", "ku", "la", "mo", "ne") for b in ("ll", "rn", "st", "mp", "nd", "sk")]
 COLOURS = ["red", "blue", "green", "amber", "violet", "grey"]
 
 
-def article(number, words=24):
+def article(number, words=24, colours=COLOURS):
     """A task that any architecture learns in a few steps: find the one colour among nonsense."""
     rng = random.Random(number)
-    text, colour = rng.choices(FILLER, k=words), rng.choice(COLOURS)
+    text, colour = rng.choices(FILLER, k=words), rng.choice(colours)
     text.insert(rng.randrange(words), colour)
     context = " ".join(text) + "."
     answers = [{"text": colour, "answer_start": context.index(colour)}]
@@ -33,6 +36,11 @@ def write_squad(path, articles):
 
 def colours(path, count=100, first=0):
     return write_squad(path, map(article, range(first, first + count)))
+
+
+def write_lines(path, records):
+    path.write_text("".join(f"{each if isinstance(each, str) else json.dumps(each)}\n" for each in records))
+    return str(path)
 
 
 def sample_articles():
@@ -108,7 +116,7 @@ def prepared(tmp_path, vectors):
         if revision:
             facts = tokenize_subwords(ingested / "train", settings.model.encoder, revision, tokenized)
         else:
-            facts = tokenize_words(ingested / "train", vectors, 100, tokenized)
+            facts = tokenize_words(ingested / "train", vectors, 100, tokenized, settings.model.tokenizer)
         prepare.facts = filter_by_length(tokenized, settings.filter, facts.get("longest_input"), filtered)
         return Job(ingested, tokenized, filtered, settings.model, revision, settings.train)
 

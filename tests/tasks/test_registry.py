@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -10,8 +11,8 @@ import pytest
 
 import spanflow
 from spanflow.tasks import tracking
-from tests.support.data import ENOUGH_FOR_INT8, UNTRAINED, colours
-from tests.support.servers import Service, free_port
+from tests.support.data import ENOUGH_FOR_INT8, UNTRAINED, colours, write_lines
+from tests.support.servers import Service, free_port, until
 
 ASKED = {"question": "Which colour?", "context": "ball dern blue fist gomp."}
 
@@ -44,6 +45,59 @@ def test_two_versions_in_one_process_answer_as_they_do_alone_whatever_the_input(
     for version, model in models.items():
         for given in (ASKED, [ASKED], pd.DataFrame([ASKED | {"id": 7}])):
             assert model.predict(given).to_dict("records") == [alone[version]]
+
+
+def test_the_reader_ask_predict_and_the_pyfunc_agree_on_the_top_answers_from_many_passages(pipeline, cli, tmp_path):
+    pipeline()
+    question, passages = ASKED["question"], ["ball dern fist.", ASKED["context"], "kund last"]
+    answers = [vars(each) for each in spanflow.load().top(question, passages, 3)]
+    expected = answers[0] | {"answers": answers}
+    assert (expected["answer"], expected["passage"], len(answers)) == ("blue", 1, 3)
+
+    contexts = [f"--context={each}" for each in passages]
+    assert cli("ask", "champion", "--question", question, *contexts, "--top-k", 3, "--json") == expected
+    data = write_lines(tmp_path / "asked.jsonl", [{"question": question, "contexts": passages}])
+    cli("predict", "champion", "--data", data, "--top-k", 3, "--out", tmp_path / "out.jsonl")
+    assert expected.items() < json.loads((tmp_path / "out.jsonl").read_text()).items()
+    model = mlflow.pyfunc.load_model(model_folder(1))
+    assert model.predict([{"question": question, "contexts": passages}], {"top_k": 3}).to_dict("records") == [expected]
+
+
+def test_a_version_runs_its_own_code_whatever_spanflow_the_process_has(pipeline, monkeypatch):
+    pipeline()
+    monkeypatch.delattr(spanflow.Reader, "top_many")  # as in an older release
+    assert mlflow.pyfunc.load_model(model_folder(1)).predict(ASKED)["answer"][0] == "blue"
+    assert sys.modules["spanflow"] is spanflow
+
+
+def test_serve_follows_a_promotion_and_a_rollback_and_outlasts_a_lost_alias(pipeline, cli, tmp_path):
+    pipeline(UNTRAINED)
+    port = free_port()
+    url, command = (
+        f"http://127.0.0.1:{port}",
+        [sys.executable, "-m", "spanflow", "serve", "--port", port, "--every", 0.2],
+    )
+
+    def post(*records, **more):
+        return httpx.post(f"{url}/invocations", json={"dataframe_records": records, **more}, timeout=60)
+
+    def serves(version):
+        until(lambda: post(ASKED).raise_for_status() and httpx.get(f"{url}/model").json()["version"] == version)
+        return post(ASKED).json()["predictions"] == [pytest.approx(vars(spanflow.load(version).answer(**ASKED)))]
+
+    with Service(command, tmp_path / "serve", health=f"{url}/ping") as server:
+        assert serves(1) and pipeline()["promoted"] and serves(2)
+        many = {"question": ASKED["question"], "contexts": ["ball dern.", ASKED["context"]]}
+        both = post(many | {"contexts": many["contexts"][1:]}, many, params={"top_k": 2}).json()["predictions"]
+        assert [(each["answer"], each["passage"], len(each["answers"])) for each in both] == [
+            ("blue", n, 2) for n in (0, 1)
+        ]
+        assert post({"question": "Who?"}).status_code == post(ASKED, params={"top_k": 0}).status_code == 400
+        assert cli("rollback") and serves(1)
+        with tracking.connected() as client:
+            client.delete_registered_model_alias("spanflow", "champion")
+        until(lambda: "Still serving spanflow v1" in server.log)
+        assert serves(1)
 
 
 def test_a_workspace_that_is_moved_and_linked_carries_on(pipeline, home, tmp_path, monkeypatch):

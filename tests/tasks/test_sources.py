@@ -3,13 +3,14 @@ import io
 import json
 import zipfile
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 import s3fs
 
 from spanflow import SpanflowError
 from spanflow.tasks.sources import source_files
-from tests.support.data import colours
+from tests.support.data import BUNDLES, colours
 from tests.support.runs import api, program, ran
 from tests.support.servers import free_port, serving
 
@@ -46,6 +47,34 @@ def test_an_s3_file_prefix_or_glob_is_a_source(s3, tmp_path):
     for source, questions in (("labels/a.json", 20), ("labels/", 40), ("labels/b*", 20)):
         done = program("spanflow", "check", f"s3://team/{source}", "--json", env=s3)
         assert json.loads(done.stdout)["questions"] == questions
+    to_s3 = "predict", BUNDLES / "int8", "--data", "s3://team/labels/", "--out", "s3://team/answers/all.json"
+    assert program("spanflow", *to_s3, env=s3).returncode == 0
+    assert len(json.loads(bucket.cat("team/answers/all.json"))) == 40
+
+
+def test_a_hub_data_set_gives_its_training_split_or_for_a_test_set_its_validation_split(tmp_path):
+    files = {"README.md": b"Colours", "dataset_infos.json": b"{}"}
+    for split, count in (("train", 30), ("validation", 5), ("test", 2)):
+        files[f"{split}-00000-of-00001.json"] = Path(colours(tmp_path / "part.json", count, 100 * count)).read_bytes()
+
+    def hub(_, path, headers, __):
+        path = urlsplit(path).path.rstrip("/")
+        if (name := path.partition("/datasets/team/colours/resolve/main/")[2]) in files:
+            return 200, files[name], {"X-Repo-Commit": "a" * 40, "ETag": '"abc"'}
+        listing = [{"type": "file", "path": name, "size": len(body), "oid": "b" * 40} for name, body in files.items()]
+        replies = {"": {"id": "team/colours"}, "/tree/main": listing, "/paths-info/main": listing}
+        known = {f"/api/datasets/team/colours{end}": reply for end, reply in replies.items()}
+        return (
+            (200, json.dumps(known[path]).encode()) if path in known else (404, b"", {"X-Error-Code": "RepoNotFound"})
+        )
+
+    with serving(hub) as url:
+        env = {"HF_ENDPOINT": url, "HF_HOME": tmp_path / "hub"}
+        done = program("spanflow", "check", "hf:team/colours", "--eval", "hf:team/colours", "--json", env=env)
+        absent = program("spanflow", "check", "hf:team/absent", env=env)
+    assert done.returncode == 0, done.stderr
+    assert (json.loads(done.stdout)["questions"], json.loads(done.stdout)["split"]["test"]) == (60, 10)
+    assert absent.returncode == 1 and absent.stderr.startswith("Error: ") and "team/absent" in absent.stderr
 
 
 def test_a_wrong_checksum_or_a_dead_url_leaves_nothing_behind(pipeline, home, monkeypatch):

@@ -22,7 +22,7 @@ def order(pipeline, cli, home):
     def make(changes=()):
         cli(*pipeline.command("prepare"))
         inputs = (cache.manifest_in(next(home.glob(f"cache/{stage}/*"))) for stage in ("ingest", "tokenize", "filter"))
-        return Order.of("spanflow", "affinity", resolve("affinity", pipeline.settings | dict(changes)), *inputs)
+        return Order.of("spanflow", "affinity", resolve("affinity", pipeline.settings | dict(changes)), inputs, None)
 
     return make
 

@@ -1,6 +1,5 @@
-"""`ask` and `evaluate`."""
+"""`ask`, `predict` and `evaluate`."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -8,36 +7,72 @@ from typer import Option
 
 from spanflow import DEFAULT_NAME
 from spanflow.cli import output
-from spanflow.cli.options import Columns, Json, ModelArgument, Name
+from spanflow.cli.options import Abstain, Columns, Json, ModelArgument, Name
 from spanflow.cli.output import Result
 from spanflow.qa_model.errors import SpanflowError
+
+TopK = Annotated[int, Option(min=1, max=100, help="The most answers for each question.")]
+
+
+def _read(file: Path) -> str:
+    try:
+        return file.read_bytes().decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise SpanflowError(f"{file} is not UTF-8 text.") from None
 
 
 def ask(
     model: ModelArgument,
     question: Annotated[str, Option(help="What to ask.")],
-    context: Annotated[str | None, Option(help="The passage.")] = None,
-    file: Annotated[Path | None, Option(help="A UTF-8 text file that holds the passage.")] = None,
+    context: Annotated[list[str] | None, Option(help="A passage. Repeatable.")] = None,
+    file: Annotated[list[Path] | None, Option(help="A UTF-8 text file that holds a passage. Repeatable.")] = None,
+    top_k: TopK = 1,
+    abstain: Abstain = False,
     name: Name = DEFAULT_NAME,
     as_json: Json = False,
 ) -> None:
-    """Answer one question from a passage."""
+    """Answer one question from a passage, or from many."""
+    from spanflow.qa_model.reader import as_record
     from spanflow.tasks.models import load
 
-    if (context is None) == (file is None):
-        raise SpanflowError("Give the passage with either --context or --file.")
-    try:
-        passage = file.read_bytes().decode("utf-8-sig") if file else context or ""
-    except UnicodeDecodeError:
-        raise SpanflowError(f"{file} is not UTF-8 text.") from None
-    if not passage.strip():
+    if bool(context) == bool(file):
+        raise SpanflowError("Give the passages with either --context or --file.")
+    passages = context or list(map(_read, file or ()))
+    if not any(map(str.strip, passages)):
         raise SpanflowError("The passage is empty.")
 
     def show(result: Result) -> None:
-        output.say(result["answer"] or "(no answer)", "bold")
-        output.say(f"characters {result['start']} to {result['end']}, score {result['score']:.2f}", "dim")
+        for each in result.get("answers", [result]):
+            where = f"{file[each['passage']] if file else 'passage ' + str(each['passage'] + 1)}, " * (
+                len(passages) > 1
+            )
+            output.say(each["answer"] or "(no answer)", "bold")
+            place = f"{where}characters {each['start']} to {each['end']}, " * bool(each["answer"])
+            output.say(f"{place}score {each['score']:.2f}", "dim")
 
-    output.emit(asdict(load(model, name).answer(question, passage)), as_json, show)
+    output.emit(as_record(load(model, name, abstain).top(question, passages, top_k), top_k), as_json, show)
+
+
+def predict(
+    model: ModelArgument,
+    data: Annotated[list[str], Option(metavar="SRC", help="The questions, labelled or not. Repeatable.")],
+    out: Annotated[str, Option(metavar="FILE", help=".json for id to text; or .jsonl, .csv, .tsv, .xlsx, .parquet.")],
+    top_k: TopK = 1,
+    abstain: Abstain = False,
+    name: Name = DEFAULT_NAME,
+    changes: Columns = None,
+    as_json: Json = False,
+) -> None:
+    """Answer every question of a source, into a file. A bad row is reported, and the rest are answered."""
+    from spanflow.qa_model.presets import columns
+    from spanflow.tasks.models import Model
+    from spanflow.tasks.predict import predict
+
+    def show(result: Result) -> None:
+        output.notes("Not answered", result["errors"], "--json has more")
+        output.say("{model} answered {answered:,} of {total:,} questions, into {out}.".format(**result))
+
+    output.emit(predict(Model.named(model, name), data, out, top_k, abstain, columns(changes)), as_json, show)
 
 
 def evaluate(

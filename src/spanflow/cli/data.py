@@ -3,38 +3,38 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 from spanflow.cli import output
-from spanflow.cli.options import Columns, Json
+from spanflow.cli.options import Changes, Columns, Eval, Json
 from spanflow.cli.output import Result
-
-_SHOWN = 10
 
 
 def check(
     sources: Annotated[list[str], Argument(metavar="SRC...", help="Names, paths, folders, globs or URLs.")],
-    changes: Columns = None,
+    eval: Eval = None,
+    out: Annotated[Path | None, Option(metavar="FILE", help="Write every remark to a .csv, .xlsx or the like.")] = None,
+    changes: Changes = None,
     as_json: Json = False,
 ) -> None:
     """Show what a source holds, and what is wrong with it."""
-    from spanflow.qa_model.data.check import check
-    from spanflow.qa_model.presets import columns
-    from spanflow.tasks.sources import readable
+    from spanflow.qa_model.presets import ingest_settings
+    from spanflow.tasks.scoring import check_sources
 
-    with readable(sources) as files:
-        checked = check(files, columns(changes))
-    notes = {"rejections": checked.rejected, "repairs": checked.repaired}
+    def show(result: Result) -> None:
+        counts = {name.replace("_", " "): count for name, count in result.items() if isinstance(count, int)}
+        output.table(list(counts), [list(counts.values())])
+        if len(result["files"]) > 1:
+            output.table(list(result["files"][0]), (list(each.values()) for each in result["files"]))
+        for title in ("rejections", "contradictions", "overlaps", "duplicates", "repairs"):
+            output.notes(title.title(), result[title], "--out and --json have all")
+        if result["stops"]:
+            output.say(f"A run would stop: {result['stops']}", "yellow")
+        else:
+            sides = "A run would have {train:,} questions to train on, {validation:,} to validate and {test:,} to test."
+            output.say(sides.format(**result["split"]))
 
-    def show(_: Result) -> None:
-        output.table(list(checked.counts()), [list(checked.counts().values())])
-        for title, listed in notes.items():
-            if listed:
-                output.say(title.title() + f" (the first {_SHOWN}; --json has all)" * (len(listed) > _SHOWN), "bold")
-                output.table(listed[0]._fields, listed[:_SHOWN])
-
-    details = {title: [note._asdict() for note in listed] for title, listed in notes.items()}
-    output.emit(checked.counts() | details, as_json, show)
+    output.emit(check_sources(sources, eval or [], ingest_settings(changes), out), as_json, show)
 
 
 def score(

@@ -10,12 +10,14 @@ Name = Annotated[str, Option(help="The model's name in the registry.")]
 ModelArgument = Annotated[
     str, Argument(metavar="MODEL", help="A version, an alias, a models:/ URI, a bundle folder or hf:NAME.")
 ]
+Abstain = Annotated[bool, Option("--abstain", help="Let an hf: reader give no answer. A version knows for itself.")]
 Data = Annotated[
     list[str] | None,
-    Option(metavar="SRC", help="squad, squad-v2, sample, a path, a folder, a glob or a URL. Repeatable."),
+    Option(metavar="SRC", help="squad, squad-v2, sample, a path, a folder, a glob, a URL or hf:NAME. Repeatable."),
 ]
+Eval = Annotated[list[str] | None, Option(metavar="SRC", help="A test set, in place of a split of the data.")]
 Changes = Annotated[list[str] | None, Option("--set", metavar="STAGE.NAME=VALUE", help="Change a setting. Repeatable.")]
 Columns = Annotated[
     list[str] | None, Option("--set", metavar="ingest.columns.ROLE=NAME", help="Name a column. Repeatable.")
 ]
-Config = Annotated[Path | None, Option(metavar="FILE", help="YAML or TOML with data, eval, model, name and settings.")]
+Config = Annotated[Path | None, Option(metavar="FILE", help="YAML or TOML with these options and settings.")]

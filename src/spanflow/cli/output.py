@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.table import Table
 
 Result = dict[str, Any]
+_NOTES_SHOWN = 10
 _console = Console(markup=False, highlight=False, emoji=False)
 
 
@@ -43,11 +44,22 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     _console.print(grid, "")
 
 
+def notes(title: str, listed: Sequence[Result], rest: str) -> None:
+    """Remarks on rows of a file. `rest` says where those are that are not shown."""
+    if listed:
+        say(title + f" (the first {_NOTES_SHOWN}; {rest})" * (len(listed) > _NOTES_SHOWN), "bold")
+        table(list(listed[0]), (list(note.values()) for note in listed[:_NOTES_SHOWN]))
+
+
 def scores(result: Result) -> None:
     interval = " (95% interval {:.1f} to {:.1f})".format(*result["f1_interval"]) if "f1_interval" in result else ""
     say(f"F1 {result['f1']:.2f}{interval}, exact match {result['exact_match']:.2f}", "bold")
     say(f"on {result['total']:,} questions. Metric: {result['metric']}.")
+    if result.get("calibration_error") is not None:
+        say("Calibration error {calibration_error:.1f}, from {calibration_error_before:.1f} before.".format(**result))
     overlap(result)
+    for name in result.get("unknown_data", ()):
+        say(f"Nothing shows which passages {name} learnt from, so these may be among them.", "yellow")
 
 
 def overlap(result: Result) -> None:

@@ -5,13 +5,16 @@ from typing import Annotated
 from typer import Option
 
 from spanflow.cli import output
-from spanflow.cli.options import Changes, Config, Data, Json
+from spanflow.cli.options import Changes, Config, Data, Eval, Json
 from spanflow.cli.output import Result
 
-Eval = Annotated[list[str] | None, Option(metavar="SRC", help="A test set, in place of a split of the data.")]
 Preset = Annotated[
-    str | None, Option(metavar="PRESET", help="tiny, fast (the default), accurate, bilinear or affinity.")
+    str | None, Option(metavar="PRESET", help="tiny, fast (the default), accurate, bilinear, affinity or coattention.")
 ]
+From = Annotated[
+    str | None, Option("--from", metavar="MODEL", help="A trained model to go on from: champion, a version or hf:NAME.")
+]
+Mix = Annotated[list[str] | None, Option(metavar="SRC", help="Earlier data to mix in, so that it is not forgotten.")]
 Name = Annotated[str | None, Option(help="The model's name in the registry; spanflow by default.")]
 
 
@@ -19,6 +22,8 @@ def train(
     data: Data = None,
     eval: Eval = None,
     model: Preset = None,
+    start_from: From = None,
+    mix: Mix = None,
     name: Name = None,
     changes: Changes = None,
     config: Config = None,
@@ -37,13 +42,15 @@ def train(
         else:
             output.say(f"{version} is the challenger, and was not promoted: {result['reason']}.", "yellow")
 
-    output.emit(local.train(data, eval, model, name, changes, config), as_json, show)
+    output.emit(local.train(data, eval, model, name, changes, config, start_from, mix), as_json, show)
 
 
 def prepare(
     data: Data = None,
     eval: Eval = None,
     model: Preset = None,
+    start_from: From = None,
+    mix: Mix = None,
     name: Name = None,
     changes: Changes = None,
     config: Config = None,
@@ -57,5 +64,7 @@ def prepare(
         for stage, folder in result["folders"].items():
             output.say(f"{stage}: {folder}")
 
-    merged = local.configured(config, changes, data=data, eval=eval, model=model, name=name)
+    merged = local.configured(
+        config, changes, data=data, eval=eval, model=model, name=name, start_from=start_from, mix=mix
+    )
     output.emit(local.prepare(merged), as_json, show)

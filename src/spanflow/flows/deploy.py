@@ -19,7 +19,7 @@ from prefect.utilities.importtools import import_object
 from prefect.workers.process import ProcessWorker
 from pydantic import ValidationError
 
-from spanflow.flows.request import Config
+from spanflow.flows.request import SOURCES, Config
 from spanflow.qa_model.errors import SpanflowError, redact
 from spanflow.tasks.sources import is_path
 
@@ -44,7 +44,7 @@ _DEAD_RUNS = {
 
 def deploy(config: Config | None = None, cron: str | None = None, timezone: str | None = None) -> dict[str, Any]:
     """Whatever is not given stays as it is on the server. A `config` starts the schedule."""
-    for source in (each for role in ("data", "eval") for each in (config or {}).get(role, ())):
+    for source in (each for role in SOURCES for each in (config or {}).get(role, ())):
         if redact(source) != source:
             raise SpanflowError(
                 f"The login or query of {source} could hold a credential, and Prefect would store it. "

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from spanflow.flows.embedded import prefect_server
-from spanflow.flows.request import Config, Request, Sources, anchored, layered, listed, read_config
+from spanflow.flows.request import SOURCES, Config, Request, Sources, anchored, layered, listed, read_config
 from spanflow.qa_model.errors import redact
 from spanflow.qa_model.presets import Changes
 from spanflow.tasks.sources import source_files
@@ -21,7 +21,7 @@ def configured(config: str | Path | None, settings: Changes | None = None, **opt
 
 def _ready(config: Config) -> Config:
     """A URL that could hold a credential travels in the environment, since Prefect stores a run's parameters."""
-    for role in {"data", "eval"} & set(config):
+    for role in set(SOURCES) & set(config):
         source_files(config[role])
         for at, source in enumerate(listed(config[role])):
             if redact(source) != source:
@@ -37,9 +37,14 @@ def train(
     name: str | None = None,
     settings: Changes | None = None,
     config: str | Path | None = None,
+    start_from: str | int | Path | None = None,
+    mix: Sources | None = None,
 ) -> dict[str, Any]:
     """Run the whole pipeline, and return what `spanflow train --json` prints."""
-    merged = _ready(configured(config, settings, data=data, eval=eval, model=model, name=name))
+    start = str(start_from.absolute()) if isinstance(start_from, Path) else start_from
+    merged = _ready(
+        configured(config, settings, data=data, eval=eval, model=model, name=name, start_from=start, mix=mix)
+    )
     with prefect_server():
         from spanflow.flows.pipeline import retrain
 

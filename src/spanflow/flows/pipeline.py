@@ -9,9 +9,10 @@ from prefect.states import Cancelled, State
 from spanflow import DEFAULT_NAME
 from spanflow.flows.request import Config, Request, Sources, layered, listed
 from spanflow.flows.running import announce_failure, being_cancelled, running
-from spanflow.qa_model.presets import Changes
+from spanflow.qa_model.presets import Changes, columns
 from spanflow.tasks.download import download
 from spanflow.tasks.evaluate import evaluate
+from spanflow.tasks.models import Model
 from spanflow.tasks.order import Order
 from spanflow.tasks.prepare import filter_lengths, ingest, tokenize
 from spanflow.tasks.promote import promote
@@ -27,6 +28,8 @@ def retrain(
     model: str | None = None,
     name: str | None = None,
     settings: Changes | None = None,
+    start_from: str | int | None = None,
+    mix: Sources | None = None,
     config: Config | None = None,
 ) -> dict[str, Any]:
     """Prepare the data, train, and promote the new version if it beats the champion.
@@ -37,15 +40,18 @@ def retrain(
         model: A preset: tiny, fast (the default), accurate, bilinear or affinity.
         name: The name in MLflow's registry.
         settings: Changes such as "train.epochs=3". Each leaves the others as they are.
+        start_from: A trained model to go on from: champion, a version or hf:NAME.
+        mix: Earlier data, some of which is mixed in so that it is not forgotten.
         config: What `spanflow deploy --config` stored. The parameters above are laid over it.
     """
-    run = Request.of(layered(config, settings, data=data, eval=eval, model=model, name=name))
+    config = layered(config, settings, data=data, eval=eval, model=model, name=name, start_from=start_from, mix=mix)
     with running():
-        files = download(run.data, run.eval)
+        run = Request.started(config)
+        files = download(run.data, run.eval, run.mix)
         corpus = ingest(files, run.settings.ingest)
-        tokens = tokenize(corpus, run.settings.model)
+        tokens = tokenize(corpus, run.settings.model, run.start)
         windows = filter_lengths(tokens, run.settings.filter)
-        trained = train(Order.of(run.name, run.preset, run.settings, corpus, tokens, windows))
+        trained = train(Order.of(run.name, run.preset, run.settings, (corpus, tokens, windows), run.start))
         scored = evaluate(trained, corpus)
         registered = register(trained, scored)
         decision = promote(registered.version, corpus, run.settings.gate)
@@ -55,6 +61,7 @@ def retrain(
         "name": run.name,
         "version": registered.version.number,
         "run_id": registered.version.run_id,
+        "from": run.start and run.start.label,
         "promoted": decision.promoted,
         "champion": decision.champion,
         "reason": decision.reason,
@@ -67,11 +74,11 @@ def retrain(
 @flow(persist_result=False)
 def prepare(config: Config) -> dict[str, Any]:
     """The pipeline up to the training windows."""
-    run = Request.of(config)
     with running():
-        files = download(run.data, run.eval)
+        run = Request.started(config)
+        files = download(run.data, run.eval, run.mix)
         corpus = ingest(files, run.settings.ingest)
-        tokens = tokenize(corpus, run.settings.model)
+        tokens = tokenize(corpus, run.settings.model, run.start)
         windows = filter_lengths(tokens, run.settings.filter)
     return {
         "counts": corpus.facts | windows.facts,
@@ -112,6 +119,37 @@ def compare(a: str | int, b: str | int, data: Sources | None = None, name: str =
     low, high = summary["interval"]
     verdict = f"B against A: **{summary['verdict']}**, {summary['delta_f1']:+.2f} F1 ({low:+.2f} to {high:+.2f})."
     show("comparison", "Two models on the same questions", f"{verdict}\n\n[The report](<{summary['report']}>)")
+    return summary
+
+
+@flow(persist_result=False)
+def predict(
+    data: Sources,
+    out: str,
+    model: str | int = "champion",
+    name: str = DEFAULT_NAME,
+    top_k: int = 1,
+    abstain: bool = False,
+    settings: Changes | None = None,
+) -> dict[str, Any]:
+    """Answer files of questions, labelled or not.
+
+    Args:
+        data: The questions: paths or URLs.
+        out: A path or an s3:// URL that ends in .json, .jsonl, .csv, .tsv, .xlsx or .parquet.
+        model: A version, an alias or hf:NAME.
+        name: The name in MLflow's registry.
+        top_k: The most answers for each question.
+        abstain: Whether an hf: reader may give no answer. A version knows for itself.
+        settings: Your own column names, such as "ingest.columns.context=Body".
+    """
+    from spanflow.tasks.predict import predict
+
+    with running():
+        summary = predict(Model.named(model, name), listed(data), out, top_k, abstain, columns(settings))
+    show("predictions", "What was answered", [{key: value for key, value in summary.items() if key != "errors"}])
+    if summary["errors"]:
+        show("bad-rows", "The rows that could not be answered", summary["errors"])
     return summary
 
 

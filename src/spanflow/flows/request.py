@@ -1,7 +1,7 @@
 """What one run is asked to do: a config, with options laid over it so that each changes only itself."""
 
 import tomllib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,12 +12,15 @@ from spanflow.data import catalogue
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.presets import Changes, dotted, resolve
 from spanflow.qa_model.settings import Settings
+from spanflow.tasks.models import Model, names_a_version
 from spanflow.tasks.sources import is_path
+from spanflow.tasks.start import Start
 from spanflow.tasks.tracking import check_name
 
 Sources = str | list[str]
-Config = dict[str, Any]  # "data", "eval", "model", "name", and settings as in {"train.epochs": 3}
-_OPTIONS = ("data", "eval", "model", "name")
+Config = dict[str, Any]  # these options, and settings as in {"train.epochs": 3}
+SOURCES = ("data", "eval", "mix")
+_OPTIONS = (*SOURCES, "model", "from", "name")
 
 
 def listed(sources: Sources | None) -> list[str]:
@@ -28,7 +31,7 @@ def listed(sources: Sources | None) -> list[str]:
 
 
 def layered(config: Config | None, settings: Changes | None = None, **options: Any) -> Config:
-    given = {option: value for option, value in options.items() if value}
+    given = {option.removeprefix("start_"): value for option, value in options.items() if value}  # `from` is a keyword
     return dotted(config) | dotted(settings) | given
 
 
@@ -39,12 +42,16 @@ def anchored(config: Config, folder: Path) -> Config:
         return str(folder.absolute() / Path(path).expanduser())
 
     config = dict(config)
-    for role in {"data", "eval"} & set(config):
+    for role in set(SOURCES) & set(config):
         config[role] = [absolute(source) if is_path(source) else source for source in listed(config[role])]
     if isinstance(vectors := config.get("model.vectors"), str):
         config["model.vectors"] = absolute(vectors)
     if isinstance(encoder := config.get("model.encoder"), str) and Path(absolute(encoder)).is_dir():
         config["model.encoder"] = absolute(encoder)
+    if isinstance(start := config.get("from"), str):
+        prefix, path = "hf:" * start.startswith("hf:"), start.removeprefix("hf:")
+        if (prefix or not names_a_version(path, folder)) and Path(absolute(path)).is_dir():
+            config["from"] = prefix + absolute(path)
     return config
 
 
@@ -67,16 +74,32 @@ def read_config(path: Path) -> Config:
 class Request:
     data: list[str]
     eval: list[str]
+    mix: list[str]
     preset: str
     name: str
     settings: Settings
+    start: Start | None = None
 
     @classmethod
     def of(cls, config: Config) -> Self:
+        """What the config alone says. `started` also fetches the model that it names to start from."""
         data, preset = listed(config.get("data", "squad")), str(config.get("model", "fast"))
         has_own_test_set = len(data) == 1 and data[0] in catalogue.SQUAD
         test = listed(config.get("eval")) or (data if has_own_test_set else [])
         if not data:
             raise SpanflowError("The config's `data` names no source.")
         settings = resolve(preset, {name: value for name, value in config.items() if name not in _OPTIONS})
-        return cls(data, test, preset, check_name(str(config.get("name", DEFAULT_NAME))), settings)
+        name = check_name(str(config.get("name", DEFAULT_NAME)))
+        return cls(data, test, listed(config.get("mix")), preset, name, settings)
+
+    @classmethod
+    def started(cls, config: Config) -> Self:
+        run = cls.of(config)
+        if config.get("from") is None:
+            return run
+        start = Start.of(Model.named(config["from"], run.name))
+        inherited = {} if "model" in config else {"model": start.preset, "model.architecture": start.architecture}
+        run = cls.of(inherited | config)
+        if (asked := run.settings.model.architecture) != start.architecture:
+            raise SpanflowError(f"The architecture of {start.label} is {start.architecture}, not {asked}: see --model.")
+        return replace(run, start=start)

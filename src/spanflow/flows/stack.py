@@ -1,5 +1,6 @@
 """`spanflow up`: both servers and both workers, on loopback, over the workspace that `spanflow train` uses."""
 
+import errno
 import os
 import signal
 import socket
@@ -30,13 +31,13 @@ _SETTINGS = {
 }
 
 
-def _require_free(port: int, option: str) -> None:
+def listener(port: int, option: str, host: str = HOST) -> socket.socket:
     try:
-        socket.create_server((HOST, port)).close()
+        return socket.create_server((host, port))
     except OSError as error:
-        raise SpanflowError(
-            f"Port {port} is taken ({os.strerror(error.errno or 0)}). Choose another with {option}."
-        ) from None
+        if error.errno != errno.EADDRINUSE:
+            raise SpanflowError(f"Cannot listen on {host}, port {port}: {error.strerror}.") from None
+        raise SpanflowError(f"Port {port} is taken. Choose another with {option}.") from None
 
 
 @dataclass
@@ -121,8 +122,8 @@ def _group_lives(process: subprocess.Popen[bytes]) -> bool:
 
 @contextmanager
 def local_stack(prefect_port: int, mlflow_port: int) -> Iterator[Stack]:
-    _require_free(prefect_port, "--prefect-port")
-    _require_free(mlflow_port, "--mlflow-port")
+    listener(prefect_port, "--prefect-port").close()
+    listener(mlflow_port, "--mlflow-port").close()
     if prefect_port == mlflow_port:
         raise SpanflowError("The two servers need different ports.")
     workspace, stack = Workspace(), Stack(f"http://{HOST}:{prefect_port}", f"http://{HOST}:{mlflow_port}")

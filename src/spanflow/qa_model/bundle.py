@@ -3,6 +3,8 @@
 Every later release must load what this one writes. docs/models.md describes the format.
 """
 
+import re
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -10,6 +12,7 @@ from typing import Any, Self
 import numpy as np
 from safetensors.numpy import load_file, save_file
 
+from spanflow.qa_model.data.fingerprints import pooled
 from spanflow.qa_model.decoding import Decoder
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.files import read_json, write_json
@@ -43,10 +46,13 @@ class Card:
     reading: Reading
     origin: dict[str, Any]  # the settings and data that made the model, for people to read
     int8: Reading | None = None  # if there is an int8 reader, the reading that was fitted to it
+    unknown_data: Sequence[str] = ()  # the Hugging Face readers behind it, whose passages have no fingerprints
 
-    def save(self, folder: Path, seen: np.ndarray) -> None:
-        save_file({"fingerprints": seen}, folder / SEEN)
-        write_json(folder / CARD, {"format": FORMAT, **asdict(self)})
+    def save(self, folder: Path, seen: np.ndarray, parents: Sequence[Path] = ()) -> None:
+        """A model has seen whatever its `parents` have: the bundles that it started from, learnt from or is made of."""
+        save_file({"fingerprints": pooled([seen, *map(seen_by, parents)])}, folder / SEEN)
+        unknown = {name for card in (self, *map(self.load, parents)) for name in card.unknown_data}
+        write_json(folder / CARD, {"format": FORMAT, **asdict(self), "unknown_data": sorted(unknown)})
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -56,7 +62,14 @@ class Card:
         if card["format"] > FORMAT:
             raise SpanflowError(f"{folder} has format {card['format']}, from a newer spanflow. Upgrade to load it.")
         int8 = Reading.of(card["int8"]) if card.get("int8") else None
-        return cls(card["architecture"], Reading.of(card["reading"]), card["origin"], int8)
+        return cls(
+            card["architecture"], Reading.of(card["reading"]), card["origin"], int8, card.get("unknown_data", ())
+        )
+
+
+def tokenizer_files(folder: Path) -> list[str]:
+    others = re.compile(rf"{CARD}|{INT8}|{SEEN}|config\.json|model.*\.safetensors.*")
+    return sorted(path.name for path in folder.iterdir() if path.is_file() and not others.fullmatch(path.name))
 
 
 def seen_by(folder: Path) -> np.ndarray:

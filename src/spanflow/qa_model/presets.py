@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from spanflow.qa_model.errors import SpanflowError
-from spanflow.qa_model.settings import Settings
+from spanflow.qa_model.settings import IngestSettings, Settings
 
 # "train.epochs=3", a list of those, {"train.epochs": 3} or {"train": {"epochs": 3}}
 Changes = str | list[str] | dict[str, Any]
@@ -49,6 +49,21 @@ PRESETS: dict[str, dict[str, Any]] = {
         "train.learning_rate": 3e-3,
         "train.epochs": 3,
     },
+    "coattention": {
+        **_WORDS,
+        "model.architecture": "coattention",
+        "model.tokenizer": "fine",
+        "model.bidirectional": True,
+        "model.match": True,
+        "model.hidden": 64,
+        "model.layers": 2,
+        "model.pool": 2,
+        "train.clip": 5.0,
+        "train.learning_rate": 4e-3,
+        "train.warmup": 0.03,
+        "train.decay": "linear",
+        "train.epochs": 4,
+    },
 }
 
 
@@ -81,11 +96,15 @@ def _unknown(kind: str, name: str, known: Iterable[str]) -> SpanflowError:
     return SpanflowError(f"There is no {kind} {name!r}. {'Try' if len(near) == 1 else 'There are'} {', '.join(near)}.")
 
 
-def columns(changes: Changes | None) -> dict[Any, str]:
+def ingest_settings(changes: Changes | None, only: str = "ingest") -> IngestSettings:
     """For commands that only read files, to which no other setting applies."""
-    if others := [name for name in dotted(changes) if not name.startswith("ingest.columns.")]:
-        raise SpanflowError(f"{others[0]} has no effect here: this command takes only ingest.columns settings.")
-    return resolve("fast", changes).ingest.columns
+    if others := [name for name in dotted(changes) if not name.startswith(f"{only}.")]:
+        raise SpanflowError(f"{others[0]} has no effect here: this command takes only {only} settings.")
+    return resolve("fast", changes).ingest
+
+
+def columns(changes: Changes | None) -> dict[Any, str]:
+    return ingest_settings(changes, only="ingest.columns").columns
 
 
 def resolve(preset: str, changes: Changes | None = None) -> Settings:

@@ -1,24 +1,26 @@
 """Answers from a trained model. Validation, evaluation, the command line and the served model all come through here."""
 
-import unicodedata
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import NamedTuple, Protocol, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 
 from spanflow.qa_model.bundle import INT8, Card, Reading, seen_by
+from spanflow.qa_model.data.scripts import has_surrogate
 from spanflow.qa_model.data.subwords import SubwordTokenizer, longest_input
 from spanflow.qa_model.data.tokens import Tokenizer
 from spanflow.qa_model.data.windows import Windows, cut
-from spanflow.qa_model.decoding import best_spans
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.evaluation.calibration import calibrated
+from spanflow.qa_model.findings import Candidate, Finding, Page
 from spanflow.qa_model.hub import revision_of
 from spanflow.qa_model.int8.runtime import Int8
 
-_QUESTIONS_AT_ONCE = 2048
+Context = str | Sequence[str]  # one passage, or many to look through
+MOST_ANSWERS = 100
+_QUESTIONS_AT_ONCE, _CHARACTERS_AT_ONCE = 2048, 2**22  # these bound the memory
 
 
 class Scorer(Protocol):
@@ -42,40 +44,29 @@ class Answer:
     start: int
     end: int
     score: float
+    passage: int = 0  # which of several it is from
 
 
-class Candidate(NamedTuple):
-    logit: float
-    start: int
-    end: int
-    probability: float
-
-
-@dataclass
-class Finding:
-    """What the windows of one question offer, before the choice between answering and abstaining."""
-
-    candidates: list[Candidate] = field(default_factory=list)  # best first
-    no_answer_logit: float = np.inf  # from the window that is surest that it holds the answer
-    no_answer_probability: float = 1.0
-
-    @property
-    def margin(self) -> float:
-        return self.candidates[0].logit - self.no_answer_logit if self.candidates else -np.inf
+def as_record(answers: Sequence[Answer], top_k: int) -> dict[str, Any]:
+    """How `ask`, `predict` and a served model give a question's result: the best answer, and all if more were asked."""
+    return asdict(answers[0]) | ({"answers": list(map(asdict, answers))} if top_k > 1 else {})
 
 
 class Reader:
-    def __init__(self, model: Scorer, reading: Reading, seen: np.ndarray | None = None) -> None:
-        self.model, self.reading, self.seen = model, reading, seen
+    def __init__(
+        self, model: Scorer, reading: Reading, seen: np.ndarray | None = None, unknown_data: Sequence[str] = ()
+    ) -> None:
+        self.model, self.reading, self.seen, self.unknown_data = model, reading, seen, unknown_data
 
     @classmethod
-    def load(cls, folder: str | Path, device: str = "auto", full: bool = False) -> Self:
-        """A bundle that has an int8 reader answers with it, unless asked for a GPU or for the `full` model."""
-        folder = Path(folder)
+    def load(cls, folder: str | Path, device: str = "auto", full: bool | None = None) -> Self:
+        """A bundle that has an int8 reader answers with it, unless asked for the `full` model, or by default a GPU."""
+        folder, full = Path(folder), device not in ("auto", "cpu") if full is None else full
         try:
             card, seen = Card.load(folder), seen_by(folder)
-            if card.int8 and device in ("auto", "cpu") and not full:
-                return cls(Int8((folder / INT8).read_bytes(), SubwordTokenizer.load(folder)), card.int8, seen)
+            if card.int8 and not full:
+                int8 = Int8((folder / INT8).read_bytes(), SubwordTokenizer.load(folder))
+                return cls(int8, card.int8, seen, card.unknown_data)
             from spanflow.qa_model.devices import pick_device
             from spanflow.qa_model.models import ARCHITECTURES
 
@@ -84,7 +75,7 @@ class Reader:
             raise
         except Exception as error:  # tokenizers raises nothing narrower
             raise SpanflowError(f"The model in {folder} is damaged ({type(error).__name__}: {error}).") from None
-        return cls(model.to(pick_device(device)), card.reading, seen)
+        return cls(model.to(pick_device(device)), card.reading, seen, card.unknown_data)
 
     @classmethod
     def from_hugging_face(cls, name: str, device: str = "auto", abstain: bool = False) -> Self:
@@ -99,61 +90,80 @@ class Reader:
         window = min(Reading.window, room - question)
         overlap = min(Reading.overlap, window // 2)
         reading = Reading(window, overlap, question, abstain_below=0.0 if abstain else None)
-        return cls(model.to(pick_device(device)), reading)
+        return cls(model.to(pick_device(device)), reading, None, [f"hf:{name}"])
 
-    def answer(self, question: str, context: str) -> Answer:
+    def answer(self, question: str, context: Context) -> Answer:
         return self.answer_many([question], [context])[0]
 
-    def answer_many(self, questions: Sequence[str], contexts: Sequence[str]) -> list[Answer]:
+    def answer_many(self, questions: Sequence[str], contexts: Sequence[Context]) -> list[Answer]:
         """One answer for each question, from the context beside it."""
-        return [self.decide(found, context) for found, context in zip(self.find(questions, contexts), contexts)]
+        return [answers[0] for answers in self.top_many(questions, contexts, 1)]
 
-    def decide(self, found: Finding, context: str) -> Answer:
-        threshold = self.reading.abstain_below
-        if not found.candidates or (threshold is not None and found.margin < threshold):
-            start, end, probability = 0, 0, found.no_answer_probability
-        else:
-            _, start, end, probability = found.candidates[0]
-        return Answer(context[start:end], start, end, calibrated(probability, *self.reading.calibration))
+    def top(self, question: str, context: Context, top_k: int = 3) -> list[Answer]:
+        """Up to `top_k` answers that do not overlap, best first. If the model abstains, the first is empty."""
+        return self.top_many([question], [context], top_k)[0]
 
-    def find(self, questions: Sequence[str], contexts: Sequence[str]) -> Iterator[Finding]:
-        if len(questions) != len(contexts):
-            raise SpanflowError(f"There are {len(questions)} questions but {len(contexts)} contexts.")
-        for at, (question, context) in enumerate(zip(questions, contexts)):
-            if not (isinstance(question, str) and isinstance(context, str) and question.strip()):
-                raise SpanflowError(f"Question {at + 1} is empty, or it or its context is not text.")
-        for at in range(0, len(questions), _QUESTIONS_AT_ONCE):
-            yield from self._find(questions[at : at + _QUESTIONS_AT_ONCE], contexts[at : at + _QUESTIONS_AT_ONCE])
+    def top_many(self, questions: Sequence[str], contexts: Sequence[Context], top_k: int = 3) -> list[list[Answer]]:
+        findings = self.find(questions, contexts, top_k)
+        return [self.decide(found, context, top_k) for found, context in zip(findings, contexts)]
 
-    def _find(self, questions: Sequence[str], contexts: Sequence[str]) -> list[Finding]:
+    def decide(self, found: Finding, context: Context, top_k: int = 1) -> list[Answer]:
+        candidates, threshold = found.best(top_k), self.reading.abstain_below
+        if not candidates or (threshold is not None and found.margin < threshold):
+            candidates.insert(0, Candidate(np.inf, 0, 0, 0, found.no_answer_probability))
+        passages, answers, ceiling = _passages(context), [], 1.0
+        for _, passage, start, end, probability in candidates[:top_k]:
+            ceiling = min(ceiling, probability)  # a span can be sure of its own window, and yet come second
+            score = calibrated(ceiling, *self.reading.calibration)
+            answers.append(Answer(passages[passage][start:end], start, end, score, passage))
+        return answers
+
+    def find(self, questions: Sequence[str], contexts: Sequence[Context], top_k: int = 1) -> Iterator[Finding]:
+        _require_askable(questions, contexts, top_k)
+        for rows in chunks([sum(map(len, _passages(context))) for context in contexts]):
+            pairs = [(row, *each) for row in rows for each in enumerate(_passages(contexts[row]))]
+            findings = {row: Finding() for row in rows}
+            for at, page in self.pages([questions[row] for row, _, _ in pairs], [text for _, _, text in pairs]):
+                row, passage, text = pairs[at]
+                findings[row].add(page, passage, text, self.reading, top_k)
+            yield from findings.values()
+
+    def pages(self, questions: Sequence[str], passages: Sequence[str]) -> Iterator[tuple[int, Page]]:
+        """Each window of each passage, with the number of its question, in any order."""
         reading, tokenizer = self.reading, self.model.tokenizer
-        distinct = {context: at for at, context in enumerate(dict.fromkeys(contexts))}
-        passages = tokenizer.passages(list(distinct))
-        passage_of = np.array([distinct[context] for context in contexts])
-        owner, offset, length = cut(passages.ids.lengths[passage_of], reading.window, reading.overlap)
+        distinct = {text: at for at, text in enumerate(dict.fromkeys(passages))}
+        tokens = tokenizer.passages(list(distinct))
+        passage_of = np.array([distinct[text] for text in passages])
+        owner, offset, length = cut(tokens.ids.lengths[passage_of], reading.window, reading.overlap)
         asked = tokenizer.questions(questions)
-        windows = Windows(asked, passages.ids, owner, passage_of[owner], offset, length, reading.question)
-
-        findings = [Finding() for _ in questions]
+        windows = Windows(asked, tokens.ids, owner, passage_of[owner], offset, length, reading.question)
         for row, logits in self.model.logits(windows):
-            found, context, total = findings[owner[row]], contexts[owner[row]], float(np.logaddexp.reduce(logits).sum())
-            starts, ends = (edges[windows.passage[row]][offset[row] :] for edges in (passages.starts, passages.ends))
-            if (outside := float(logits[0].sum())) < found.no_answer_logit:
-                found.no_answer_logit, found.no_answer_probability = outside, np.exp(outside - total)
-            for first, last, logit in best_spans(logits[1:, 0], logits[1:, 1], reading.decoder, reading.answer):
-                start, end = _tidy(context, int(starts[first]), int(ends[last]))
-                if start < end:
-                    found.candidates.append(Candidate(logit, start, end, np.exp(logit - total)))
-                    break  # a later span is wanted only if this one is nothing but white space
-        for found in findings:
-            found.candidates.sort(reverse=True)
-        return findings
+            passage, within = windows.passage[row], slice(offset[row], offset[row] + length[row])
+            yield owner[row], Page(tokens.starts[passage][within], tokens.ends[passage][within], logits)
 
 
-def _tidy(text: str, start: int, end: int) -> tuple[int, int]:
-    """Some tokenizers count the space before a word as part of it, and some drop the accent after its last letter."""
-    while end < len(text) and unicodedata.combining(text[end]):
-        end += 1
-    piece = text[start:end]
-    start += len(piece) - len(piece.lstrip())
-    return start, start + len(piece.strip())
+def chunks(characters: Sequence[int]) -> Iterator[range]:
+    """Runs of questions to read together, given how much text each is asked of."""
+    first = total = 0
+    for at, count in enumerate(characters, start=1):
+        total += count
+        if at - first == _QUESTIONS_AT_ONCE or total >= _CHARACTERS_AT_ONCE or at == len(characters):
+            yield range(first, at)
+            first, total = at, 0
+
+
+def _passages(context: Context) -> Sequence[str]:
+    return [context] if isinstance(context, str) else context or [""]
+
+
+def _require_askable(questions: Sequence[str], contexts: Sequence[Context], top_k: int) -> None:
+    if not 1 <= top_k <= MOST_ANSWERS:
+        raise SpanflowError(f"top_k is from 1 to {MOST_ANSWERS}, not {top_k}.")
+    if len(questions) != len(contexts):
+        raise SpanflowError(f"There are {len(questions)} questions but {len(contexts)} contexts.")
+    for at, (question, context) in enumerate(zip(questions, contexts), start=1):
+        texts: list[Any] = [question, *context] if isinstance(context, list | tuple) else [question, context]
+        if not (all(isinstance(text, str) for text in texts) and question.strip()):
+            raise SpanflowError(f"Question {at} is empty, or it or its context is not text.")
+        if any(map(has_surrogate, texts)):
+            raise SpanflowError(f"Question {at} or its context holds half of a Unicode surrogate pair.")

@@ -24,6 +24,8 @@ class IngestSettings(Section):
     """`auto` splits a file by document if its documents reach all three sides, and else by passage."""
     max_rejected: Share = 0.05
     """The run stops if a larger share of the questions is rejected."""
+    mix: PositiveFloat = 1.0
+    """How many questions are taken from `--mix` for each of your own."""
     columns: dict[Literal["question", "context", "answer", "start", "id", "document"], str] = {}
     """Your own column names, as in `ingest.columns.context=Body`."""
 
@@ -44,7 +46,7 @@ class FilterSettings(Section):
 
 
 class ModelSettings(Section):
-    architecture: Literal["transformer", "bilinear", "affinity"] = "transformer"
+    architecture: Literal["transformer", "bilinear", "affinity", "coattention"] = "transformer"
     """Set by the preset."""
     encoder: str = "cross-encoder/ms-marco-MiniLM-L6-v2"
     """For `transformer`: a hub name, `NAME@REVISION` or a folder."""
@@ -54,6 +56,18 @@ class ModelSettings(Section):
     """Which member of the GloVe zip is read. A text file has its own width."""
     hidden: PositiveInt = 100
     """For word models: LSTM units."""
+    tokenizer: Literal["nltk", "fine"] = "nltk"
+    """For word models: `fine` cuts at hyphens, keeps case, and tells unknown words apart."""
+    bidirectional: bool | None = None
+    """For word models: whether the encoder reads both ways. By default, only in `bilinear`."""
+    match: bool = False
+    """For word models: whether each word is told if the other text has it, or a word like it."""
+    layers: PositiveInt = 1
+    """For `coattention`: LSTM layers above the attention."""
+    pool: PositiveInt = 4
+    """For `coattention`: the size of its maxout pools."""
+    rounds: PositiveInt = 4
+    """For `coattention`: the most guesses that its decoder makes."""
     dropout: float = Field(default=0.0, ge=0, lt=1)
     """Dropout rate."""
     train_embeddings: bool = False
@@ -62,6 +76,16 @@ class ModelSettings(Section):
     """How logits become a span: `consensus`, `joint`, `argmax` or `flip`."""
     int8: bool = True
     """For `transformer`: serve a quicker 8-bit form on the CPU, if it scores as well on the validation data."""
+
+    def shaping(self, adapting: bool) -> dict[str, Any]:
+        """Those that apply to this architecture. A run that is `adapting` a trained model keeps its shape."""
+        always, shape = {"architecture", "dropout", "train_embeddings", "decoder"}, {"encoder"}
+        if self.architecture == "transformer":
+            always.add("int8")
+        else:
+            shape = {"vectors", "hidden", "tokenizer", "bidirectional", "match"}
+            shape |= {"layers", "pool", "rounds"} if self.architecture == "coattention" else set()
+        return self.model_dump(include=always if adapting else always | shape)
 
 
 class TrainSettings(Section):
@@ -76,7 +100,7 @@ class TrainSettings(Section):
     shortcuts: bool = True
     """Whether a transformer on a CPU does less work for each question when `max_minutes` is too few for its epochs."""
     learning_rate: PositiveFloat | None = None
-    """AdamW's peak rate. By default 0.0001, and up to 0.0003 for a small encoder that is short of time."""
+    """AdamW's peak rate. By default 0.0001; more if time is short, and less with `--from`."""
     warmup: float = Field(default=0.1, ge=0, lt=1)
     """Share of the budget over which the rate rises."""
     decay: Literal["linear", "exponential", "none"] = "linear"
@@ -87,6 +111,8 @@ class TrainSettings(Section):
     """Largest gradient norm."""
     mask: Literal["before_loss", "after_loss"] = "before_loss"
     """With `after_loss`, padding up to the length of a window competes in the softmax."""
+    distance: NonNegativeFloat = 0.0
+    """Weight of a further loss, of 0 to 1, on how far the guess lies from the true start and end."""
     patience: PositiveInt | None = 2
     """Training stops after this many epochs with no better validation F1."""
     validate_every: PositiveInt = 2000

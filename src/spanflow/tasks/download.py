@@ -24,10 +24,11 @@ class Kept:
 class Downloads:
     data: list[Kept]
     test: list[Kept]
+    mix: list[Kept]
 
     @property
     def cached(self) -> bool:
-        return all(file.cached for file in self.data + self.test)
+        return all(file.cached for file in self.data + self.test + self.mix)
 
 
 def _keep(file: SourceFile) -> Kept:
@@ -49,7 +50,7 @@ def _made(folder: Path) -> Path:
 
 
 @stage("download")
-def download(data: Sequence[str], test: Sequence[str]) -> Downloads:
+def download(data: Sequence[str], test: Sequence[str], mix: Sequence[str]) -> Downloads:
     """Look at every source, and keep a copy of whatever is new."""
-    files = source_files(data), source_files(test, test=True)
+    files = source_files(data), source_files(test, test=True), source_files(mix)
     return Downloads(*([_keep(file) for file in each] for each in files))

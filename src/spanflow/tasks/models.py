@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -18,6 +20,12 @@ from spanflow.tasks.workspace import Workspace
 
 if TYPE_CHECKING:
     from spanflow.qa_model.reader import Reader
+
+
+def names_a_version(text: str, within: Path) -> bool:
+    """A number or an alias. Any but the two usual aliases gives way to a folder of that name."""
+    usual = text.isdecimal() or text in ("champion", "challenger")
+    return usual or bool(re.fullmatch(r"[\w-]+", text) and not (within / text).is_dir())
 
 
 @dataclass(frozen=True)
@@ -40,33 +48,38 @@ class Model:
         if uri := re.fullmatch(r"models:/([^/@]+)[/@](.+)", text):
             return cls.of_version(registry.get(*uri.groups()))
         folder = Path(text).expanduser()
-        is_alias = re.fullmatch(r"[\w-]+", text) and (not folder.is_dir() or text in ("champion", "challenger"))
-        if not isinstance(model, Path) and (text.isdecimal() or is_alias):
+        if not isinstance(model, Path) and names_a_version(text, Path()):
             return cls.of_version(registry.get(name, text))
         if not folder.is_dir():
             raise SpanflowError(f"There is no folder {text}. A model from the Hugging Face hub is written hf:{text}.")
         return cls(folder.resolve().name, value_digest(folder_digests(folder)), folder)
 
+    @contextmanager
+    def bundle(self) -> Iterator[Path]:
+        """Its folder, for as long as the block lasts."""
+        if isinstance(self.source, Path):
+            yield self.source
+            return
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+            if isinstance(self.source, str):
+                from spanflow.qa_model.adopting import adopt
+
+                adopt(self.source, folder := Path(scratch))
+            else:
+                folder = self.source.download(registry.BUNDLE, Path(scratch))
+                if value_digest(folder_digests(folder)) != self.digest:
+                    raise SpanflowError(f"The files of {self.label} are not those that were registered: restore them.")
+            yield folder
+
     def reader(self, abstain: bool = False) -> Reader:
         """`abstain` is for a Hugging Face reader. A bundle knows for itself."""
-        from spanflow.qa_model.bundle import INT8
         from spanflow.qa_model.reader import Reader
 
-        device = Workspace().device
-
-        def as_served(folder: Path) -> Reader:
-            return Reader.load(folder, "cpu" if (folder / INT8).exists() else device)
-
         if isinstance(self.source, str):
-            return Reader.from_hugging_face(self.source, device, abstain)
-        if isinstance(self.source, Path):
-            return as_served(self.source)
-        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-            folder = self.source.download(registry.BUNDLE, Path(scratch))
-            if value_digest(folder_digests(folder)) != self.digest:
-                raise SpanflowError(f"The files of {self.label} are not those that were registered: restore them.")
-            return as_served(folder)
+            return Reader.from_hugging_face(self.source, Workspace().device, abstain)
+        with self.bundle() as folder:
+            return Reader.load(folder, Workspace().device, full=False)
 
 
-def load(model: str | int | Path = "champion", name: str = DEFAULT_NAME) -> Reader:
-    return Model.named(model, name).reader()
+def load(model: str | int | Path = "champion", name: str = DEFAULT_NAME, abstain: bool = False) -> Reader:
+    return Model.named(model, name).reader(abstain)

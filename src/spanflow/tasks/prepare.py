@@ -12,6 +12,7 @@ from spanflow.tasks.cache import Output, cached
 from spanflow.tasks.download import Downloads
 from spanflow.tasks.keys import Recipe
 from spanflow.tasks.stage import show, stage
+from spanflow.tasks.start import Start
 
 log = logging.getLogger(__name__)
 
@@ -23,10 +24,10 @@ def ingest(files: Downloads, settings: IngestSettings) -> Output:
     def build(out: Path) -> dict[str, Any]:
         from spanflow.qa_model.data.ingest import ingest
 
-        data, test = ([(file.name, file.path) for file in each] for each in (files.data, files.test))
-        return ingest(data, test, settings, out)
+        data, test, mix = ([(file.name, file.path) for file in each] for each in (files.data, files.test, files.mix))
+        return ingest(data, test, settings, out, mix)
 
-    inputs = {role: [[file.name, file.sha256] for file in getattr(files, role)] for role in ("data", "test")}
+    inputs = {role: [[file.name, file.sha256] for file in getattr(files, role)] for role in ("data", "test", "mix")}
     recipe = Recipe.of(
         "ingest", "spanflow.qa_model.data.ingest", ["pyarrow", "fastexcel"], inputs, settings.model_dump()
     )
@@ -40,24 +41,29 @@ def ingest(files: Downloads, settings: IngestSettings) -> Output:
 
 
 @stage("tokenize")
-def tokenize(corpus: Output, model: ModelSettings) -> Output:
+def tokenize(corpus: Output, model: ModelSettings, start: Start | None) -> Output:
     """Tokenize each training passage and question once, into Parquet."""
     inputs, settings = {"questions": corpus.digest("train/")}, {}
-    if subwords := model.architecture == "transformer":
+    subwords = model.architecture == "transformer"
+    if start:
+        inputs["tokenizer"], libraries = start.tokenizer, ["tokenizers", "transformers"] if subwords else ["nltk"]
+    elif subwords:
         inputs["revision"], libraries = revision_of(model.encoder), ["tokenizers", "transformers"]
     else:
         vectors = Path(model.vectors).expanduser() if model.vectors else glove()
         if not vectors.is_file():
             raise SpanflowError(f"model.vectors names {vectors.absolute()}, which is not a file.")
         inputs["vectors"], libraries = file_digest(vectors), ["nltk"]
-        settings = {"dimensions": model.dimensions} if vectors.suffix == ".zip" else {}
+        settings = model.model_dump(include={"tokenizer", "dimensions"} if vectors.suffix == ".zip" else {"tokenizer"})
 
     def build(out: Path) -> dict[str, Any]:
-        from spanflow.qa_model.data.tokenize import tokenize_subwords, tokenize_words
+        from spanflow.qa_model.data.tokenize import tokenize_as, tokenize_subwords, tokenize_words
 
+        if start:
+            return tokenize_as(corpus.path / "train", start.bundle, out)
         if subwords:
             return tokenize_subwords(corpus.path / "train", model.encoder, inputs["revision"], out)
-        return tokenize_words(corpus.path / "train", vectors, model.dimensions, out)
+        return tokenize_words(corpus.path / "train", vectors, model.dimensions, out, model.tokenizer)
 
     return cached(
         Recipe.of("tokenize", "spanflow.qa_model.data.tokenize", [*libraries, "pyarrow"], inputs, settings), build

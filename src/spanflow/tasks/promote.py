@@ -77,7 +77,10 @@ def _judge(challenger: Version, champion: Version | None, exam: Exam, settings: 
         return _held(objection)
     if not champion:
         return {"outcome": "promoted", "reason": "there was no champion"}
-    if objection := gate.shrunk(int(champion.tag("train_questions")), int(challenger.tag("train_questions")), settings):
+    # A model that starts from another brings that one's data, so only two with the same start compare in size.
+    alike = challenger.tags.get("spanflow.start") in (None, champion.tags.get("spanflow.start"))
+    sizes = int(champion.tag("train_questions")), int(challenger.tag("train_questions"))
+    if alike and (objection := gate.shrunk(*sizes, settings)):
         return _held(objection)
 
     models = Model.of_version(champion), Model.of_version(challenger)

@@ -5,27 +5,26 @@ from importlib.metadata import version
 from pathlib import Path
 
 import spanflow
-from spanflow.qa_model.bundle import INT8
+from spanflow.qa_model.bundle import Card
 
 
-def save_pyfunc(bundle: Path, architecture: str, path: Path) -> None:
+def _engine(bundle: Path) -> list[str]:
+    card = Card.load(bundle)
+    return ["onnxruntime"] if card.int8 else ["torch", "transformers" if card.architecture == "transformer" else "nltk"]
+
+
+def save_pyfunc(bundle: Path, path: Path) -> None:
     import mlflow.pyfunc
-    from mlflow.models import ModelSignature
-    from mlflow.types import ColSpec, Schema
 
-    in_torch = ["torch", "transformers" if architecture == "transformer" else "nltk"]
-    engine = ["onnxruntime"] if (bundle / INT8).exists() else in_torch
-    libraries = ["mlflow", "pandas", "numpy", "safetensors", "tokenizers", *engine]
-    outputs = {"answer": "string", "start": "long", "end": "long", "score": "double"}
+    from spanflow.tasks.frames import SIGNATURE
+
+    libraries = ["mlflow", "pandas", "numpy", "safetensors", "tokenizers", *_engine(bundle)]
     warnings.filterwarnings("ignore", ".*input example was not provided")  # it would only serve to guess the signature
     mlflow.pyfunc.save_model(
         str(path),
         python_model=str(Path(__file__).with_name("serving.py")),
         code_paths=[str(Path(spanflow.__file__).parent)],
         artifacts={"bundle": str(bundle)},
-        signature=ModelSignature(
-            Schema([ColSpec("string", "question"), ColSpec("string", "context")]),
-            Schema([ColSpec(kind, name) for name, kind in outputs.items()]),
-        ),
+        signature=SIGNATURE,
         pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in libraries],  # not torch's +cpu
     )

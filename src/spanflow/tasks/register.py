@@ -38,7 +38,7 @@ def register(trained: Trained, scored: Output) -> Registered:
     """Make the model a version in MLflow, unless its training key is there already."""
     order, scores = trained.order, scored.facts["scores"]
     with Workspace().lock(f"register-{order.name}"), tracking.connected() as client:
-        if version := registry.with_key(order.name, order.key):
+        if version := order.registered():
             return Registered(version, cached=True)
         run_id = tracking.run_for(client, order.name, order.key, order.params(), trained.model.digest)
         _log_numbers(client, run_id, trained, scored)
@@ -51,6 +51,8 @@ def register(trained: Trained, scored: Output) -> Registered:
             "bundle": trained.model.digest,
             "test": order.corpus.digest("test/"),
             "preset": order.preset,
+            "made_from": order.made_from,
+            **({"start": order.start.digest} if order.start else {}),
             "train_questions": order.corpus.facts["train_questions"],
             **{name: scores[name] for name in ("f1", "exact_match", "total")},
         }
@@ -101,7 +103,7 @@ def _log_files(client: MlflowClient, run_id: str, trained: Trained, scored: Outp
     described = replace(side(trained.model, exam), histograms=read_json(histograms), curve=read_json(curve))
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        save_pyfunc(trained.output.path / "bundle", order.settings.model.architecture, folder / "model")
+        save_pyfunc(trained.output.path / "bundle", folder / "model")
         shutil.copytree(exam.folder, folder / "test")
         for path in (histograms, curve, scored.path / "results.parquet", order.corpus.path / "rejected.parquet"):
             shutil.copy(path, folder)

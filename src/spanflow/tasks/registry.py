@@ -47,6 +47,10 @@ class Version:
             params = client.get_run(self.run_id).data.params
         return {name: value for name, value in params.items() if name != tracking.WEIGHTS_PARAM}
 
+    def metrics(self) -> dict[str, float]:
+        with tracking.connected() as client:
+            return client.get_run(self.run_id).data.metrics
+
 
 def registered_model(client: MlflowClient, name: str) -> RegisteredModel | None:
     from mlflow.exceptions import MlflowException

@@ -2,14 +2,19 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
-from spanflow.qa_model.data.check import Checked, check
+from spanflow.qa_model.data.check import Checked, Note, check
+from spanflow.qa_model.data.questions import gc_paused
+from spanflow.qa_model.data.sheets import WRITERS, ending
+from spanflow.qa_model.files import replacing
+from spanflow.qa_model.settings import IngestSettings
 from spanflow.tasks.models import Model
-from spanflow.tasks.sources import readable
+from spanflow.tasks.sources import readable, require_apart
 
 log = logging.getLogger(__name__)
-Columns = Mapping[str, str] | None
+Columns = Mapping[Any, str] | None
 
 
 def questions_to_score(sources: Sequence[str], columns: Columns) -> Checked:
@@ -19,6 +24,24 @@ def questions_to_score(sources: Sequence[str], columns: Columns) -> Checked:
     if checked.rejected:
         log.warning("%d questions cannot be scored. `spanflow check` says why.", len(checked.rejected))
     return checked
+
+
+def check_sources(
+    sources: Sequence[str], test: Sequence[str], settings: IngestSettings, out: Path | None
+) -> dict[str, Any]:
+    from spanflow.qa_model.data.audit import audit
+
+    if out:
+        write = WRITERS[ending(str(out))]
+        require_apart(str(out), [*sources, *test])
+    with readable(sources) as files, gc_paused():
+        checked = check(files, settings.columns)
+        summary, notes = audit(checked, questions_to_score(test, settings.columns) if test else None, settings)
+    if out:
+        rows = ({"kind": kind[:-1], **note._asdict()} for kind, listed in notes.items() for note in listed)
+        with replacing(out) as draft:
+            write(draft, dict.fromkeys(["kind", *Note._fields], str), rows)
+    return summary | {kind: [note._asdict() for note in listed] for kind, listed in notes.items()}
 
 
 def evaluate_model(model: Model, sources: Sequence[str], columns: Columns) -> dict[str, Any]:

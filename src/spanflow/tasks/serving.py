@@ -1,27 +1,32 @@
 """The pyfunc that MLflow stores as code beside a bundle, so that a version holds no pickle."""
 
-from dataclasses import asdict
+import sys
 from typing import Any
 
 import pandas as pd
-from mlflow.exceptions import MlflowException
 from mlflow.models import set_model
 from mlflow.pyfunc.model import PythonModel, PythonModelContext
 
-from spanflow.qa_model.errors import SpanflowError
-from spanflow.qa_model.reader import Reader
+
+def _unimport() -> dict[str, Any]:
+    return {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] == "spanflow"}
 
 
 class ServedReader(PythonModel):
     def load_context(self, context: PythonModelContext) -> None:
-        self.reader = Reader.load(context.artifacts["bundle"])
+        """MLflow has put this version's own spanflow first on the path, but another may be imported already."""
+        others = _unimport()
+        try:
+            from spanflow.qa_model.reader import Reader
+            from spanflow.tasks.frames import FrameReader
+
+            self.frames = FrameReader(Reader.load(context.artifacts["bundle"]))
+        finally:
+            _unimport()
+            sys.modules.update(others)
 
     def predict(self, context: Any, model_input: pd.DataFrame, params: dict[str, Any] | None = None) -> pd.DataFrame:
-        try:
-            answers = self.reader.answer_many(list(model_input["question"]), list(model_input["context"]))
-        except SpanflowError as error:
-            raise MlflowException.invalid_parameter_value(str(error)) from None
-        return pd.DataFrame(map(asdict, answers), model_input.index, ["answer", "start", "end", "score"])
+        return self.frames.predict(model_input, params)
 
 
 set_model(ServedReader())

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from fnmatch import fnmatch
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit
 
@@ -15,6 +16,7 @@ from spanflow.data import catalogue
 from spanflow.qa_model.data.formats import SUFFIXES
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.files import file_digest
+from spanflow.tasks.hub_data import split_of
 from spanflow.tasks.workspace import Workspace
 
 _ATTEMPTS = 3
@@ -34,7 +36,7 @@ class SourceFile:
         elif self.location.startswith(("http://", "https://")):
             _download(self.location, target)
         else:
-            with _remote_errors(self.location):
+            with remote_errors(self.location):
                 import fsspec
 
                 system, path = fsspec.url_to_fs(self.location, use_listings_cache=False)
@@ -63,15 +65,15 @@ def _download(url: str, target: Path) -> None:
 
 
 @contextmanager
-def _remote_errors(url: str) -> Iterator[None]:
+def remote_errors(url: str, verb: str = "read") -> Iterator[None]:
     try:
         yield
     except Exception as error:  # each file system has errors of its own
-        raise SpanflowError(f"Cannot read {url} ({type(error).__name__}: {error}).") from None
+        raise SpanflowError(f"Cannot {verb} {url} ({type(error).__name__}: {error}).") from None
 
 
 def is_path(source: str) -> bool:
-    return source not in catalogue.NAMES and "://" not in source and not source.startswith("env:")
+    return source not in catalogue.NAMES and "://" not in source and not source.startswith(("env:", "hf:"))
 
 
 def _is_data(name: str) -> bool:
@@ -101,7 +103,7 @@ def _remote(url: str) -> list[SourceFile]:
     """Anything that fsspec reads, such as s3://bucket/labels/ or hf://datasets/owner/name/train-*.parquet."""
     import fsspec
 
-    with _remote_errors(url):
+    with remote_errors(url):
         system, path = fsspec.url_to_fs(url, use_listings_cache=False)
         if system.isfile(path):
             return [SourceFile(PurePosixPath(path).name, url)]
@@ -124,7 +126,12 @@ def _files(source: str, test: bool) -> list[SourceFile]:
     if source.startswith(("http://", "https://")):
         url, _, pin = source.partition("#sha256=")
         return [SourceFile(PurePosixPath(unquote(urlsplit(url).path)).name or "data", url, pin.lower() or None)]
-    if files := _local(source) if is_path(source) else _remote(source):
+    if source.startswith("hf:") and "://" not in source:
+        offered = {file.name: file for file in _remote(f"hf://datasets/{source[3:]}")}
+        files = [offered[name] for name in split_of(offered, test)]
+    else:
+        files = _local(source) if is_path(source) else _remote(source)
+    if files:
         return files
     raise SpanflowError(f"{source} has no data files. Their names must end in one of {', '.join(SUFFIXES)}.")
 
@@ -132,6 +139,19 @@ def _files(source: str, test: bool) -> list[SourceFile]:
 def source_files(sources: Sequence[str], test: bool = False) -> list[SourceFile]:
     """A file that two sources both name counts once."""
     return list({file.location: file for source in sources for file in _files(source, test)}.values())
+
+
+def require_apart(out: str, sources: Sequence[str]) -> None:
+    """An output must not replace a source, nor lie where a folder or a glob would take it for data next time."""
+
+    def place(text: str) -> str:
+        return text.rstrip("/") if "://" in text else str(Path(text).expanduser().resolve())
+
+    for source in (os.environ.get(each[4:], "") if each.startswith("env:") else each for each in sources):
+        here, there = PurePosixPath(place(out)), PurePosixPath(place(source))
+        matches = here.match(str(there)) or ("**" in source and fnmatch(str(here), str(there).replace("**/", "*")))
+        if source not in catalogue.NAMES and (here.is_relative_to(there) or matches):
+            raise SpanflowError(f"{out} is part of the source {source}. Write somewhere else.")
 
 
 @contextmanager

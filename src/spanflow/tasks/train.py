@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from prefect.runtime import deployment
 
-from spanflow.tasks import cache, registry
+from spanflow.tasks import cache
 from spanflow.tasks.cache import Output
 from spanflow.tasks.dispatch import train_on_pool
 from spanflow.tasks.models import Model
@@ -23,7 +23,7 @@ class Trained:
 @stage("train")
 def train(order: Order) -> Trained:
     """Train, unless this very training has been done before."""
-    if version := registry.with_key(order.name, order.key):
+    if version := order.registered():
         return Trained(order, Model.of_version(version), None, cached=True)
     if not (output := cache.find(order.recipe)):
         if deployment.id:

@@ -57,7 +57,13 @@ def run_rank(order: Order, out: Path, expects_gpu: bool) -> dict[str, Any]:
             log.warning("train: this checkpoint is on this machine only. %s", error)
 
     folders = order.corpus.path, order.tokens.path, order.windows.path
-    job = Job(*folders, settings.model, order.recipe.inputs["revision"], settings.train)
+    job = Job(
+        *folders,
+        settings.model,
+        order.recipe.inputs["revision"],
+        settings.train,
+        order.start.bundle if order.start else None,
+    )
     with watching(order.name, order.key, order.params()) if leader else nullcontext(lambda _: None) as show:
 
         def report(progress: Progress) -> None:

@@ -4,7 +4,7 @@ import pytest
 from spanflow import SpanflowError
 from spanflow.qa_model.data.fingerprints import fingerprints, pooled, stable_hash, were_seen
 from spanflow.qa_model.data.ingest import ingest
-from spanflow.qa_model.data.questions import QuestionSet
+from spanflow.qa_model.data.questions import Question, QuestionSet
 from spanflow.qa_model.data.split import SIDES
 from spanflow.qa_model.settings import IngestSettings
 from tests.support.data import article, sample_articles, write_squad
@@ -55,6 +55,26 @@ def test_a_document_leaves_training_if_a_test_passage_is_cut_from_it(tmp_path):
 def test_testing_on_the_training_data_is_refused(tmp_path):
     with pytest.raises(SpanflowError, match="300 of the 300 training questions are on passages of the test set"):
         split(tmp_path / "a", sample_articles(), sample_articles())
+
+
+def test_earlier_data_is_mixed_in_on_its_own_sides_and_never_into_the_test_set(tmp_path):
+    earlier, _ = split(tmp_path / "earlier", map(article, range(1000, 1400)))
+    alone, _ = split(tmp_path / "own", map(article, range(100)))
+    own, old = ([(name, tmp_path / name / "data.json")] for name in ("own", "earlier"))
+    counts = ingest(own, [], IngestSettings(mix=2), tmp_path, old + own)
+    mixed = [(each.id, side) for side in SIDES for each in QuestionSet.read(tmp_path / side).questions]
+    added = set(mixed) - set(alone.items())
+    assert len(mixed) == 200 + len(added) and added <= earlier.items() and "test" not in dict(added).values()
+    assert counts["mixed_in_questions"] == len(added) == 2 * (200 - counts["test_questions"])
+
+
+def test_a_sample_of_a_set_is_read_whole_passages_first_and_barely_changes_as_it_grows(tmp_path):
+    questions = [Question(str(n), f"Passage {n // 2}", "Who?", []) for n in range(10_000)]
+    QuestionSet(questions).write(tmp_path / "more")
+    QuestionSet(questions[:9_000]).write(tmp_path / "fewer")
+    more, fewer = (QuestionSet.read(tmp_path / name, 100).questions for name in ("more", "fewer"))
+    assert more == [questions[int(each.id)] for each in more] and len({each.context for each in more}) == 50
+    assert len({each.id for each in more} & {each.id for each in fewer}) > 75
 
 
 def test_too_little_data_is_refused(tmp_path):

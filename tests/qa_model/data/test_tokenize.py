@@ -11,19 +11,29 @@ from hypothesis import strategies as st
 from spanflow import SpanflowError
 from spanflow.qa_model.data import tokenize
 from spanflow.qa_model.data.by_word import ByWord, reads_words_apart
+from spanflow.qa_model.data.fine_words import WORD_TOKENIZERS, FineTokenizer
 from spanflow.qa_model.data.subwords import SubwordTokenizer
 from spanflow.qa_model.data.tokenize import answer_tokens
 from spanflow.qa_model.data.vectors import read_vectors
-from spanflow.qa_model.data.words import WordTokenizer, word_spans
+from spanflow.qa_model.data.words import word_spans
 from spanflow.qa_model.hub import revision_of
 from tests.support.data import TINY, sample_articles
 
-FAMILIES = [TINY, "FacebookAI/roberta-base", "FacebookAI/xlm-roberta-base", "answerdotai/ModernBERT-base", "nltk"]
+FAMILIES = [
+    TINY,
+    "FacebookAI/roberta-base",
+    "FacebookAI/xlm-roberta-base",
+    "answerdotai/ModernBERT-base",
+    "nltk",
+    "fine",
+]
 
 
 @cache
 def tokenizer(family):
-    return WordTokenizer([]) if family == "nltk" else SubwordTokenizer.from_encoder(family, revision_of(family))
+    if family in WORD_TOKENIZERS:
+        return WORD_TOKENIZERS[family]([])
+    return SubwordTokenizer.from_encoder(family, revision_of(family))
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -33,6 +43,8 @@ def tokenizer(family):
         ("She moved to Paris in May.", "Paris"),
         ("She  moved\tto\u00a0  Old  Paris  in May.", "Old  Paris"),
         ("He said \"no way\" and ``yes'' today.", "no way"),
+        ("It was called “Blue Harbour”, or 'Sund', at first.", "Blue Harbour"),
+        ('It was called “Blue Harbour”, or "Sund", at first.', "Sund"),
         ("🙂 It rained. 🙂 Then snow came.", "snow"),
         ("The [SEP] and </s> tokens mean nothing here.", "nothing"),
     ],
@@ -43,12 +55,43 @@ def test_every_family_gives_the_same_label(family, context, answer):
     assert context[tokens.starts[1][first] : tokens.ends[1][last]].strip() == answer
 
 
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize(
+    "clause", ["这座桥是在一九六二年建成的", "このはしはむかしゑびすさんがたてました", "สะพานนี้สร้างขึ้นโดยช่างไม้จากเมืองฮอด"]
+)
+def test_text_without_spaces_is_cut_finely_enough_for_a_short_answer(family, clause):
+    tokens = tokenizer(family).passages([clause * 5])
+    assert (tokens.ends[0] - tokens.starts[0]).max() < len(clause) / 2
+
+
+def test_the_fine_tokenizer_cuts_at_hyphens_keeps_case_and_tells_unknown_words_apart():
+    fine, text = FineTokenizer(["paris", "'s"]), "Paris’s U.S.-made 1,200.5 km/h didn't"
+    assert [text[a:b] for a, b in fine.spans(text)] == [
+        "Paris",
+        "’s",
+        "U.S.",
+        "-",
+        "made",
+        "1,200.5",
+        "km",
+        "/",
+        "h",
+        "did",
+        "n't",
+    ]
+    assert fine.questions(["paris Paris’s"])[0].tolist() == [3, 4, 6]
+    first, again, other = fine.questions(["Zorn zorn Yelm"])[0] // fine.shapes
+    assert first == again != other and min(first, other) > 2
+
+
 def rows(ragged):
     return [ragged[row].tolist() for row in range(len(ragged))]
 
 
 @pytest.mark.parametrize("family", [TINY, "distilbert/distilbert-base-cased-distilled-squad"])
-@given(st.lists(st.text("ab  .'[]SEPİß中é🙂\n\x00\x1c\u00a0\u0301\u200b\ufffd한", max_size=30) | st.text(), min_size=1))
+@given(
+    st.lists(st.text("ab  .'[]SEPİß中ฮ่ゑé🙂\n\x00\x1c\u00a0\u0301\u200b\ufffd한", max_size=30) | st.text(), min_size=1)
+)
 def test_tokenizing_each_word_once_gives_the_tokens_of_the_whole_text(family, texts):
     whole, by_word = tokenizer(family), ByWord(tokenizer(family))
     assert list(map(rows, vars(by_word.passages(texts)).values())) == list(

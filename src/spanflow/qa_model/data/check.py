@@ -1,6 +1,5 @@
 """Checking every answer against its passage. Each question ends up kept, or rejected with its place and the reason."""
 
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,10 +9,10 @@ from typing import Any, NamedTuple
 from spanflow.qa_model.data.formats import Row, read_rows
 from spanflow.qa_model.data.locate import locate
 from spanflow.qa_model.data.questions import Question, QuestionSet
+from spanflow.qa_model.data.scripts import has_surrogate
 from spanflow.qa_model.errors import SpanflowError
 
 _UNLABELLED = "it has no answer and is not marked is_impossible (ingest.columns.answer names an unusual column)"
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class Origin(NamedTuple):
@@ -35,6 +34,10 @@ class Checked:
     origins: list[Origin] = field(default_factory=list)  # one for each kept question
     repaired: list[Note] = field(default_factory=list)
     rejected: list[Note] = field(default_factory=list)
+
+    def note(self, row: int, reason: str) -> Note:
+        """About a kept question."""
+        return Note(self.origins[row].file, self.origins[row].place, self.kept.questions[row].id, reason)
 
     def counts(self) -> dict[str, int]:
         return {
@@ -65,10 +68,12 @@ def flaw(row: Row) -> str | None:
     for name, text in (("question", row.question), ("passage", row.context)):
         if not isinstance(text, str) or not text or text.isspace():
             return f"the {name} is empty or is not text"
-    for text in (row.question, row.context, row.id or "", row.document or "", *(a.text for a in row.answers or ())):
-        if not text.isascii() and _SURROGATE.search(text):
-            return "it holds half of a Unicode surrogate pair"
-    return None
+    texts = row.question, row.context, row.id or "", row.document or "", *(label.text for label in row.answers or ())
+    return "it holds half of a Unicode surrogate pair" if any(map(has_surrogate, texts)) else None
+
+
+def printable(text: str) -> str:
+    return text.encode(errors="replace").decode() if has_surrogate(text) else text
 
 
 def _verdict(row: Row, to_score: bool) -> tuple[Question | None, str | None]:
@@ -99,6 +104,6 @@ def check(
                 checked.kept.questions.append(question)
                 checked.origins.append(Origin(name, row.place, row.document))
             if reason:
-                shown_id = row.id and _SURROGATE.sub("?", row.id)
+                shown_id = row.id and printable(row.id)
                 (checked.repaired if question else checked.rejected).append(Note(name, row.place, shown_id, reason))
     return checked

@@ -9,11 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from spanflow.qa_model.data.check import Note, check
-from spanflow.qa_model.data.fingerprints import fingerprints, overlapping, pooled
+from spanflow.qa_model.data.check import Checked, Note, check
+from spanflow.qa_model.data.fingerprints import pooled, stable_hash
 from spanflow.qa_model.data.questions import QuestionSet, gc_paused
-from spanflow.qa_model.data.scripts import normalised
-from spanflow.qa_model.data.split import SIDES, sides
+from spanflow.qa_model.data.split import LEAK, SIDES, split
 from spanflow.qa_model.errors import SpanflowError
 
 if TYPE_CHECKING:
@@ -23,41 +22,27 @@ Files = Sequence[tuple[str, Path]]
 
 
 @gc_paused()
-def ingest(data: Files, test_data: Files, settings: IngestSettings, out: Path) -> dict[str, Any]:
+def ingest(data: Files, test_data: Files, settings: IngestSettings, out: Path, mix: Files = ()) -> dict[str, Any]:
     """Write `train/`, `validation/`, `test/`, `seen.npy` and `rejected.parquet`, and return the counts."""
     checked = check(data, settings.columns)
     checked.require(settings.max_rejected)
-    normal = {text: normalised(text) for text in checked.kept.passages()[0]}
-    side_of = sides(checked, normal, settings)
     given = check(test_data, settings.columns, to_score=True)
     if test_data:
         given.require(settings.max_rejected)
-        side_of = {text: "train" if side == "test" else side for text, side in side_of.items()}
-    test_passages = given.kept.passages()[0] or [text for text, side in side_of.items() if side == "test"]
-
-    learnt = {text: fingerprints(text, normal[text]) for text, side in side_of.items() if side != "test"}
-    leaks = overlapping(list(learnt.values()), [fingerprints(text, normal.get(text)) for text in test_passages])
-    for text in np.array(list(learnt), object)[leaks]:
-        side_of[text] = "leak"
-        del learnt[text]
-
-    sets = {side: QuestionSet([]) for side in SIDES}
-    leaked = []
-    for question, origin in zip(checked.kept.questions, checked.origins):
-        if side_of[question.context] == "leak":
-            leaked.append(
-                Note(origin.file, origin.place, question.id, "its passage, or a near copy, is in the test set")
-            )
-        else:
-            sets[side_of[question.context]].questions.append(question)
-    if test_data:
-        sets["test"] = given.kept
-    _require_enough(sets, len(side_of), len(leaked), len(checked.kept))
+    rows, learnt = split(checked, settings, given.kept.passages()[0], has_test_set=bool(test_data))
+    sets = {side: checked.kept.take(rows[side]) for side in SIDES} | ({"test": given.kept} if test_data else {})
+    leaked = [checked.note(row, LEAK) for row in rows[LEAK]]
+    _require_enough(sets, len(checked.kept.passages()[0]), len(leaked), len(checked.kept))
+    rejected, mixed = [*checked.rejected, *given.rejected], {}
+    if mix:
+        earlier = check(mix, settings.columns)
+        earlier.require(settings.max_rejected)
+        rejected += earlier.rejected
+        mixed["mixed_in_questions"] = _mix_in(earlier, sets, learnt, settings)
 
     for side, questions in sets.items():
         questions.write(out / side)
     np.save(out / "seen.npy", pooled(list(learnt.values())))
-    rejected = [*checked.rejected, *given.rejected]
     schema = dict.fromkeys(Note._fields, pl.String)
     pl.DataFrame([*rejected, *leaked], schema, orient="row").write_parquet(out / "rejected.parquet")
     return {
@@ -66,7 +51,25 @@ def ingest(data: Files, test_data: Files, settings: IngestSettings, out: Path) -
         "repaired": len(checked.repaired) + len(given.repaired),
         "rejected": len(rejected),
         "removed_as_test_copies": len(leaked),
+        **mixed,
     }
+
+
+def _mix_in(earlier: Checked, sets: dict[str, QuestionSet], learnt: dict[str, Any], settings: IngestSettings) -> int:
+    """Earlier questions keep their own sides, so that the model that they made can still be compared on its test set.
+
+    A passage of the new data stays as that has it, which may be with corrected labels.
+    """
+    rows, known = split(earlier, settings, sets["test"].passages()[0])
+    own, count = set(learnt), 0
+    for side in ("train", "validation"):
+        offered = [each for each in earlier.kept.take(rows[side]).questions if each.context not in own]
+        offered.sort(key=lambda question: stable_hash(question.text))
+        taken = offered[: round(settings.mix * len(sets[side]))]
+        sets[side].questions.extend(taken)
+        learnt |= {question.context: known[question.context] for question in taken}
+        count += len(taken)
+    return count
 
 
 def _require_enough(sets: dict[str, QuestionSet], passages: int, leaked: int, total: int) -> None:

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Self
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from spanflow.qa_model.data.fingerprints import stable_hash
+from spanflow.qa_model.data.tokenized import batches
 
 _QUESTIONS = pa.schema(
     {
@@ -71,11 +73,6 @@ class QuestionSet:
     def take(self, rows: Iterable[int]) -> Self:
         return type(self)([self.questions[row] for row in rows])
 
-    def sample(self, limit: int) -> Self:
-        """At most `limit` questions, picked by hash so that the pick barely changes as the set grows."""
-        rows = sorted(range(len(self)), key=lambda row: stable_hash(self.questions[row].context))
-        return self.take(sorted(rows[:limit]))
-
     def write(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         passages, passage_of = self.passages()
@@ -86,7 +83,25 @@ class QuestionSet:
         )
 
     @classmethod
-    def read(cls, folder: Path) -> Self:
-        passages = pq.ParquetFile(folder / "passages.parquet").read()["text"].to_pylist()
-        ids, passage_of, *rest = pq.ParquetFile(folder / "questions.parquet").read().to_pydict().values()
-        return cls(list(map(Question, ids, (passages[row] for row in passage_of), *rest)))
+    def read(cls, folder: Path, limit: int | None = None) -> Self:
+        """With a `limit`, questions are picked by their passage's hash, so the pick barely changes as the set grows."""
+        asked, passages = folder / "questions.parquet", folder / "passages.parquet"
+        passage_of = pq.ParquetFile(asked).read(["passage"])["passage"].to_numpy()
+        rows = np.arange(len(passage_of))
+        if limit and limit < len(rows):
+            hashes = [stable_hash(text) for batch in batches(passages) for text in batch["text"].to_pylist()]
+            rows = np.sort(np.argsort(np.array(hashes)[passage_of], kind="stable")[:limit])
+        wanted = np.unique(passage_of[rows])
+        texts = dict(zip(wanted.tolist(), _take(passages, wanted)["text"].to_pylist()))
+        ids, numbers, *rest = _take(asked, rows).to_pydict().values()
+        return cls(list(map(Question, ids, map(texts.__getitem__, numbers), *rest)))
+
+
+def _take(path: Path, rows: np.ndarray) -> pa.Table:
+    """These rows, which are in order, without ever holding the others."""
+    parts, first = [], 0
+    for batch in batches(path):
+        low, high = rows.searchsorted([first, first + len(batch)])
+        parts.append(batch.take(rows[low:high] - first))
+        first += len(batch)
+    return pa.Table.from_batches(parts)

@@ -1,4 +1,4 @@
-"""Scripts that put no spaces between words, where a character has to stand in for a word."""
+"""What counts as a word. In scripts that put no spaces between words, a character has to stand in for one."""
 
 import re
 
@@ -7,6 +7,12 @@ UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u4dbf\u4
 
 _WORD = re.compile(rf"[{UNSPACED}]|[^\W{UNSPACED}]+")
 _UNSPACED = re.compile(f"[{UNSPACED}]")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def has_surrogate(text: str) -> bool:
+    """Half of a pair can come from JSON or a command line, and no tokenizer or file takes it."""
+    return not text.isascii() and bool(_SURROGATE.search(text))
 
 
 def words(text: str) -> list[str]:
@@ -17,6 +23,10 @@ def words(text: str) -> list[str]:
 def normalised(text: str) -> str:
     """The same for texts that differ only in case, spacing or punctuation."""
     return " ".join(words(text))
+
+
+def has_unspaced(text: str) -> bool:
+    return not text.isascii() and bool(_UNSPACED.search(text))
 
 
 def is_unspaced(text: str) -> bool:

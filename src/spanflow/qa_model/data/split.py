@@ -3,15 +3,44 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
 
 from spanflow.qa_model.data.check import Checked
-from spanflow.qa_model.data.fingerprints import stable_hash
+from spanflow.qa_model.data.fingerprints import fingerprints, overlapping, stable_hash
+from spanflow.qa_model.data.scripts import normalised
 
 if TYPE_CHECKING:
     from spanflow.qa_model.settings import IngestSettings
 
 SIDES = ("train", "validation", "test")
+LEAK = "its passage, or a near copy, is in the test set"
+
+
+class Split(NamedTuple):
+    rows: dict[str, list[int]]  # the kept questions on each side, and under LEAK those on none
+    learnt: dict[str, np.ndarray]  # the fingerprints of each passage of training and validation
+
+
+def split(checked: Checked, settings: IngestSettings, tested: Sequence[str] = (), has_test_set: bool = False) -> Split:
+    """Passages that are `tested` elsewhere leave training. If they are all the test set, none is set aside here."""
+    normal = {text: normalised(text) for text in checked.kept.passages()[0]}
+    side_of = _sides(checked, normal, settings)
+    if has_test_set:
+        side_of = {text: "train" if side == "test" else side for text, side in side_of.items()}
+    tested = [*tested, *(text for text, side in side_of.items() if side == "test")]
+
+    learnt = {text: fingerprints(text, normal[text]) for text, side in side_of.items() if side != "test"}
+    leaks = overlapping(list(learnt.values()), [fingerprints(text, normal.get(text)) for text in tested])
+    for text in np.array(list(learnt), object)[leaks]:
+        side_of[text] = LEAK
+        del learnt[text]
+    rows: dict[str, list[int]] = {side: [] for side in (*SIDES, LEAK)}
+    for row, question in enumerate(checked.kept.questions):
+        rows[side_of[question.context]].append(row)
+    return Split(rows, learnt)
 
 
 def _side(name: str, settings: IngestSettings) -> str:
@@ -20,7 +49,7 @@ def _side(name: str, settings: IngestSettings) -> str:
     return "test" if at < settings.test else "validation" if at >= 1 - settings.validation else "train"
 
 
-def sides(checked: Checked, normal: dict[str, str], settings: IngestSettings) -> dict[str, str]:
+def _sides(checked: Checked, normal: dict[str, str], settings: IngestSettings) -> dict[str, str]:
     """The side of each distinct passage, given its `normalised` text.
 
     A file is split by document if its documents reach all three sides, and by passage if not: an export that

@@ -8,10 +8,13 @@ from typing import NamedTuple, Self
 import numpy as np
 import tokenizers
 
+from spanflow.qa_model.data.scripts import has_unspaced
 from spanflow.qa_model.data.tokens import Ints, Ragged, Tokens
 from spanflow.qa_model.data.windows import Batch
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.hub import pretrained
+
+Spans = list[tuple[int, int]]
 
 
 class Joined(NamedTuple):
@@ -50,7 +53,7 @@ class SubwordTokenizer:
         backend.no_truncation()  # a tokenizer.json can carry settings for both
         backend.no_padding()
         backend.encode_special_tokens = True  # "[SEP]" in a passage is only text
-        self.backend = backend
+        self.backend, self.unknown = backend, backend.token_to_id(getattr(backend.model, "unk_token", None) or "<unk>")
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -71,11 +74,25 @@ class SubwordTokenizer:
 
     def passages(self, texts: Sequence[str]) -> Tokens:
         encodings = self.backend.encode_batch(texts, add_special_tokens=False)
-        return Tokens.of([each.ids for each in encodings], [each.offsets for each in encodings])
+        ids, spans = [each.ids for each in encodings], [each.offsets for each in encodings]
+        for at, text in enumerate(texts):
+            if has_unspaced(text) and self.unknown in ids[at]:
+                ids[at], spans[at] = self._unknown_by_character(text, ids[at], spans[at])
+        return Tokens.of(ids, spans)
 
     def questions(self, texts: Sequence[str]) -> Ragged:
-        encodings = self.backend.encode_batch_fast(single_spaced(texts), add_special_tokens=False)
-        return Ragged.of([each.ids for each in encodings])
+        return self.passages(single_spaced(texts)).ids
+
+    def _unknown_by_character(self, text: str, ids: list[int], spans: Spans) -> tuple[list[int], Spans]:
+        """WordPiece makes one unknown token of a whole clause of Thai or kana, and no answer could be shorter."""
+        tokens = []
+        for number, (start, end) in zip(ids, spans):
+            if number != self.unknown or not has_unspaced(word := text[start:end]):
+                tokens.append((number, (start, end)))
+                continue
+            apart = self.backend.encode(list(word), is_pretokenized=True, add_special_tokens=False)
+            tokens += [(each, (start + at, start + at + 1)) for each, at in zip(apart.ids, apart.word_ids)]
+        return [number for number, _ in tokens], [span for _, span in tokens]
 
     def pair_template(self) -> PairTemplate:
         pair = self.backend.encode("a", "a")

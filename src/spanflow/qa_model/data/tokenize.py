@@ -3,6 +3,7 @@
 Validation and test questions stay text, so that they are scored through the same `Reader` that users call.
 """
 
+import shutil
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
@@ -13,34 +14,46 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from spanflow.qa_model.data.by_word import ByWord, reads_words_apart
+from spanflow.qa_model.data.fine_words import WORD_TOKENIZERS
 from spanflow.qa_model.data.questions import QuestionSet, gc_paused
 from spanflow.qa_model.data.scripts import words
 from spanflow.qa_model.data.subwords import SubwordTokenizer, longest_input
 from spanflow.qa_model.data.tokenized import list_column
 from spanflow.qa_model.data.tokens import Ints, Tokenizer, Tokens
 from spanflow.qa_model.data.vectors import read_vectors
-from spanflow.qa_model.data.words import WordTokenizer
 
 _CHARACTERS_AT_ONCE, _BY_WORD_AT_ONCE = 2**20, 2**23  # these bound the memory
 
 
 @gc_paused()
-def tokenize_subwords(train: Path, encoder: str, revision: str, out: Path) -> dict[str, Any]:
+def tokenize_subwords(train: Path, encoder: str, revision: str | None, out: Path) -> dict[str, Any]:
     tokenizer = SubwordTokenizer.from_encoder(encoder, revision, save_to=out / "tokenizer")
     quickest = ByWord(tokenizer) if reads_words_apart(tokenizer) else tokenizer
     return {**_write(QuestionSet.read(train), quickest, out), "longest_input": longest_input(encoder, revision)}
 
 
-def tokenize_words(train: Path, vectors: Path, dimensions: int, out: Path) -> dict[str, Any]:
+def tokenize_words(train: Path, vectors: Path, dimensions: int, out: Path, kind: str = "nltk") -> dict[str, Any]:
     questions = QuestionSet.read(train)
     text = "\n".join([*questions.passages()[0], *questions.texts]).lower()
     needed = {piece for word in set(text.split()) for piece in (word, word.strip(".,;:!?\"'()[]"), *words(word))}
     vocabulary, table = read_vectors(vectors, dimensions, needed)
-    tokenizer = WordTokenizer(vocabulary)
+    tokenizer = WORD_TOKENIZERS[kind](vocabulary)
+    spare = np.random.default_rng(0).normal(0, table.std() / 2, (tokenizer.spare_rows, table.shape[1]))
+    table = np.concatenate([table, spare], dtype=np.float32)
     (out / "tokenizer").mkdir()
     tokenizer.save(out / "tokenizer")
     np.save(out / "vectors.npy", table)
     return {**_write(questions, tokenizer, out), "vocabulary": len(vocabulary), "dimensions": table.shape[1]}
+
+
+def tokenize_as(train: Path, bundle: Path, out: Path) -> dict[str, Any]:
+    """With the tokenizer of a trained model."""
+    kind = next((each for each in WORD_TOKENIZERS.values() if (bundle / each.file).exists()), None)
+    if not kind:
+        return tokenize_subwords(train, str(bundle), None, out)
+    (out / "tokenizer").mkdir()
+    shutil.copy(bundle / kind.file, out / "tokenizer")
+    return _write(QuestionSet.read(train), kind.load(bundle), out)
 
 
 def answer_tokens(tokens: Tokens, passage: Ints, start: Ints, end: Ints) -> tuple[Ints, Ints]:

@@ -34,20 +34,29 @@ def word_spans(text: str) -> Iterator[tuple[int, int]]:
 class WordTokenizer:
     """Looks lower-cased words up in a vocabulary. Word `i` of the vocabulary has id `i + 1`."""
 
+    file = "words.json"
+    shapes = 1  # ids for each word
+    spare_rows = 0  # of vectors, for words outside the vocabulary
+
     def __init__(self, vocabulary: list[str]) -> None:
         self.ids = {word: at for at, word in enumerate(vocabulary, start=UNKNOWN + 1)}
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        return cls(read_json(folder / "words.json"))
+        return cls(read_json(folder / cls.file))
 
     def save(self, folder: Path) -> None:
-        write_json(folder / "words.json", list(self.ids))
+        write_json(folder / self.file, list(self.ids))
+
+    def spans(self, text: str) -> Iterator[tuple[int, int]]:
+        return word_spans(text)
+
+    def id_of(self, word: str) -> int:
+        return self.ids.get(word.lower(), UNKNOWN)
 
     def passages(self, texts: Sequence[str]) -> Tokens:
-        spans = [list(word_spans(text)) for text in texts]
-        ids = [[self.ids.get(text[a:b].lower(), UNKNOWN) for a, b in each] for text, each in zip(texts, spans)]
-        return Tokens.of(ids, spans)
+        spans, id_of = [list(self.spans(text)) for text in texts], cache(self.id_of)
+        return Tokens.of([[id_of(text[a:b]) for a, b in each] for text, each in zip(texts, spans)], spans)
 
     def questions(self, texts: Sequence[str]) -> Ragged:
         return self.passages(texts).ids

@@ -18,6 +18,10 @@ def calibrated(probability: float, slope: float, intercept: float) -> float:
     return float(_sigmoid(slope * _log_odds(float(probability)) + intercept))
 
 
+def uncalibrated(score: float, slope: float, intercept: float) -> float:
+    return calibrated(score, 1 / slope, -intercept / slope)
+
+
 def fit_calibration(probabilities: np.ndarray, right: np.ndarray) -> tuple[float, float]:
     """Slope and intercept by logistic regression. Steps use a fixed bound on the curvature, so they cannot diverge."""
     x = np.stack([_log_odds(probabilities), np.ones(len(right))], axis=1)

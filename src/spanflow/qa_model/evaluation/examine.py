@@ -16,4 +16,4 @@ def examine(reader: Reader, questions: QuestionSet) -> tuple[pl.DataFrame, dict[
     table = results.of_reader(questions, reader)
     speed, (device, parameters) = len(questions) / (time.perf_counter() - started), reader.model.describe()
     cost = {"questions_per_second": speed, "device": device, "million_parameters": parameters / 1e6}
-    return table, results.summary(table), cost
+    return table, results.summary(table) | {"unknown_data": list(reader.unknown_data)}, cost

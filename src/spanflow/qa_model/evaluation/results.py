@@ -9,7 +9,7 @@ import polars as pl
 
 from spanflow.qa_model.data.fingerprints import fingerprints, were_seen
 from spanflow.qa_model.data.questions import QuestionSet
-from spanflow.qa_model.evaluation.calibration import calibration_error
+from spanflow.qa_model.evaluation.calibration import calibration_error, uncalibrated
 from spanflow.qa_model.evaluation.metrics import mark
 from spanflow.qa_model.evaluation.score import matched
 from spanflow.qa_model.evaluation.slices import SLICES, slice_columns
@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 
 def _table(questions: QuestionSet, predictions: Sequence[str | None], **known: Sequence[Any]) -> pl.DataFrame:
     marks = mark(questions.texts, questions.answers, predictions)
-    optional = {"prediction": pl.String(), "start": pl.Int64(), "score": pl.Float64(), "seen": pl.Boolean()}
+    scores = dict.fromkeys(("score", "raw_score"), pl.Float64())
+    optional = {"prediction": pl.String(), "start": pl.Int64(), **scores, "seen": pl.Boolean()}
     columns = {
         "id": [question.id for question in questions.questions],
         "passage": questions.passages()[1],
@@ -41,6 +42,7 @@ def of_reader(questions: QuestionSet, reader: Reader) -> pl.DataFrame:
     """`seen` says whether the model has learnt from the passage, and is null if that is unknown."""
     answers = reader.answer_many(questions.texts, questions.contexts)
     known: dict[str, Any] = {"start": [each.start for each in answers], "score": [each.score for each in answers]}
+    known["raw_score"] = [uncalibrated(each.score, *reader.reading.calibration) for each in answers]
     if reader.seen is not None:
         passages, passage_of = questions.passages()
         known["seen"] = were_seen([fingerprints(text) for text in passages], reader.seen)[passage_of].tolist()
@@ -62,7 +64,10 @@ def summary(results: pl.DataFrame) -> dict[str, Any]:
         "total": len(results),
         "metric": results["metric"][0],
         "f1_interval": interval(f1, results["passage"].to_numpy()),
-        "calibration_error": calibration_error(results["score"].to_numpy(), exact / 100) if scored else None,
+        **{
+            name: calibration_error(results[column].to_numpy(), exact / 100) if scored else None
+            for name, column in (("calibration_error", "score"), ("calibration_error_before", "raw_score"))
+        },
         "seen_questions": None if results["seen"].has_nulls() else int(results["seen"].sum()),
         "slices": [
             {"by": kind, "slice": name, "total": int(rows.sum()), "f1": float(f1[rows].mean())}

@@ -12,14 +12,14 @@ from spanflow.qa_model.models.word_model import Text, WordModel
 
 
 class Affinity(WordModel):
-    def build(self, dimensions: int, hidden: int) -> None:
-        self.encoder = RowLSTM(dimensions, hidden, bidirectional=False)
+    def build(self, inputs: int, hidden: int) -> None:
+        self.encoder = RowLSTM(inputs, hidden, self.bidirectional)
         # The two halves of the report's one linear layer on [summary; state], each applied before it is copied.
-        self.mix_summary = nn.Linear(hidden, hidden, bias=False)
-        self.mix_state = nn.Linear(hidden, hidden)
+        self.mix_summary = nn.Linear(self.encoder.width, hidden, bias=False)
+        self.mix_state = nn.Linear(self.encoder.width, hidden)
         self.start = nn.Linear(hidden, 1)
-        self.end_encoder = RowLSTM(hidden, hidden, bidirectional=False)
-        self.end = nn.Linear(hidden, 1)
+        self.end_encoder = RowLSTM(hidden, hidden, self.bidirectional)
+        self.end = nn.Linear(self.end_encoder.width, 1)
         self.outside = nn.Parameter(torch.zeros(2))
 
     def point(self, question: Text, passage: Text, passage_of: Tensor) -> tuple[Tensor, Tensor]:

@@ -12,9 +12,9 @@ from spanflow.qa_model.models.word_model import Text, WordModel
 
 
 class Head(nn.Module):
-    def __init__(self, hidden: int, dropout: nn.Dropout) -> None:
+    def __init__(self, width: int, hidden: int, dropout: nn.Dropout) -> None:
         super().__init__()
-        self.inner = nn.Linear(2 * hidden, hidden)
+        self.inner = nn.Linear(width, hidden)
         self.outer = nn.Sequential(nn.Tanh(), dropout, nn.Linear(hidden, 1))
 
     def forward(self, states: Tensor, similarity: Tensor, passage_of: Tensor) -> Tensor:
@@ -27,14 +27,17 @@ class Head(nn.Module):
 
 
 class Bilinear(WordModel):
-    def build(self, dimensions: int, hidden: int) -> None:
-        self.encoder = RowLSTM(dimensions, hidden, bidirectional=True)
-        self.similarity = nn.Linear(2 * hidden, 2 * hidden, bias=False)
-        self.start, self.end = Head(hidden, self.dropout), Head(hidden, self.dropout)
+    bidirectional = True
+
+    def build(self, inputs: int, hidden: int) -> None:
+        self.encoder = RowLSTM(inputs, hidden, self.bidirectional)
+        width = self.encoder.width
+        self.similarity = nn.Linear(width, width, bias=False)
+        self.start, self.end = Head(width, hidden, self.dropout), Head(width, hidden, self.dropout)
 
     def point(self, question: Text, passage: Text, passage_of: Tensor) -> tuple[Tensor, Tensor]:
         rows = torch.arange(len(passage_of), device=passage_of.device)
-        forwards, backwards = self.encoder(*question).chunk(2, dim=-1)
+        forwards, backwards = self.encoder(*question).tensor_split([self.config.hidden], dim=-1)
         summary = self.dropout(torch.cat([forwards[rows, question.lengths - 1], backwards[:, 0]], dim=-1))  # [B, 2H]
         states = self.dropout(self.encoder(*passage))  # [P, L, 2H]
 

@@ -3,61 +3,91 @@
 from abc import abstractmethod
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
+from spanflow.qa_model.data.fine_words import WORD_TOKENIZERS
 from spanflow.qa_model.data.tokens import Ints
 from spanflow.qa_model.data.windows import Batch
 from spanflow.qa_model.data.words import UNKNOWN, WordTokenizer
 from spanflow.qa_model.files import read_json, write_json
 from spanflow.qa_model.models.base import SpanModel, within
+from spanflow.qa_model.models.matching import MATCHES, matches
 
 
 @dataclass(frozen=True)
 class WordConfig:
     hidden: int
     dropout: float
+    tokenizer: str = "nltk"
+    bidirectional: bool | None = None
+    match: bool = False
+    layers: int = 1
+    pool: int = 4
+    rounds: int = 4
 
 
 class Text(NamedTuple):
-    vectors: Tensor  # [rows, longest, dimensions]
+    vectors: Tensor  # [rows, longest, inputs]
     lengths: Tensor  # [rows]
 
 
 class WordModel(SpanModel):
-    layout = "shared"
+    tokenizer: WordTokenizer
+    bidirectional = False  # as in its paper, unless the config says
 
     def __init__(self, config: WordConfig, tokenizer: WordTokenizer, vectors: Tensor) -> None:
         super().__init__()
         self.config, self.tokenizer = config, tokenizer
         self.embedding = nn.Embedding.from_pretrained(vectors, freeze=False, padding_idx=UNKNOWN)
         self.dropout = nn.Dropout(config.dropout)
-        self.build(vectors.shape[1], config.hidden)
+        self.layout = "padded" if config.match else "shared"  # matching makes a passage differ for each question
+        if config.bidirectional is not None:
+            self.bidirectional = config.bidirectional
+        self.build(vectors.shape[1] + tokenizer.shapes - 1 + MATCHES * config.match, config.hidden)
 
     @abstractmethod
-    def build(self, dimensions: int, hidden: int) -> None: ...
+    def build(self, inputs: int, hidden: int) -> None: ...
 
     @abstractmethod
     def point(self, question: Text, passage: Text, passage_of: Tensor) -> tuple[Tensor, Tensor]:
-        """Logits for the passage's tokens, [B, L, 2], and for a position outside it, [2]."""
+        """Logits for the passage's tokens, [B, L, 2], and for a position outside it, [2].
+
+        In training, a decoder that works in rounds gives two for each round.
+        """
 
     def forward(self, batch: Batch) -> Tensor:
-        passage, passage_of = self._embed(batch.passages), torch.tensor(batch.passage_of, device=self.device)
-        logits, outside = self.point(self._embed(batch.questions), passage, passage_of)
-        real = within(passage.lengths[passage_of], logits.shape[1])
+        passages, numbers = batch.passages, batch.passage_of
+        if self.config.match:
+            passages, numbers = [passages[at] for at in numbers], list(range(len(numbers)))
+        asked, read, passage_of = (
+            self._pad(batch.questions),
+            self._pad(passages),
+            torch.tensor(numbers, device=self.device),
+        )
+        logits, outside = self.point(self._embed(*asked, read[0]), self._embed(*read, asked[0]), passage_of)
+        real = within(read[1][passage_of], logits.shape[1])
         logits = logits.float().masked_fill(~real[..., None], -torch.inf)
-        return torch.cat([outside.float().expand(len(logits), 1, 2), logits], dim=1)
+        return torch.cat([outside.float().expand(len(logits), 1, -1), logits], dim=1)
 
-    def _embed(self, rows: list[Ints]) -> Text:
-        lengths = [max(len(row), 1) for row in rows]
-        ids = np.full((len(rows), max(lengths)), UNKNOWN)
-        for padded, row in zip(ids, rows):
-            padded[: len(row)] = row
-        return Text(self.embedding(torch.from_numpy(ids).to(self.device)), torch.tensor(lengths, device=self.device))
+    def _pad(self, texts: list[Ints]) -> tuple[Tensor, Tensor]:
+        lengths = [max(len(text), 1) for text in texts]
+        ids = np.full((len(texts), max(lengths)), UNKNOWN)
+        for padded, text in zip(ids, texts):
+            padded[: len(text)] = text
+        return torch.from_numpy(ids).to(self.device), torch.tensor(lengths, device=self.device)
+
+    def _embed(self, ids: Tensor, lengths: Tensor, other_ids: Tensor) -> Text:
+        shapes = self.tokenizer.shapes
+        parts = [self.embedding(ids // shapes), F.one_hot(ids % shapes, shapes)[..., 1:]]
+        if self.config.match:
+            parts.append(matches(ids // shapes, other_ids // shapes, self.embedding.weight))
+        return Text(torch.cat(parts, dim=-1), lengths)
 
     def word_embeddings(self) -> nn.Module:
         return self.embedding
@@ -68,9 +98,9 @@ class WordModel(SpanModel):
         save_file(weights, folder / "model.safetensors")
 
     @classmethod
-    def load(cls, folder: Path) -> Self:
+    def load(cls, folder: Path, **changes: Any) -> Self:
         weights = load_file(folder / "model.safetensors")
-        config = WordConfig(**read_json(folder / "config.json"))
-        model = cls(config, WordTokenizer.load(folder), weights["embedding.weight"])
+        config = WordConfig(**read_json(folder / "config.json") | changes)
+        model = cls(config, WORD_TOKENIZERS[config.tokenizer].load(folder), weights["embedding.weight"])
         model.load_state_dict(weights)
         return model

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 _FEWEST_BATCHES, _SMALLEST_BATCH, _FEWEST_STEPS = 32, 512, 400
 # A short run does best at a higher rate. A large encoder does not stand one.
 _RATE, _HIGHEST_RATE, _MOST_PARAMETERS = 1e-4, 3e-4, 50e6
+_ADAPTING_RATES = {True: 5e-5, False: 3e-5}  # a trained reader, small or large, has something to lose
 _CROPPED_UNTIL = 0.8  # of the budget; the rest shows the model whole passages again
 
 
@@ -22,9 +23,10 @@ class Pace(NamedTuple):
 
 
 class Budget:
-    def __init__(self, settings: TrainSettings, tokens: int, parameters: int) -> None:
+    def __init__(self, settings: TrainSettings, tokens: int, parameters: int, adapting: bool = False) -> None:
         self.settings = settings
-        self.highest_rate = _HIGHEST_RATE if parameters <= _MOST_PARAMETERS else _RATE
+        small = parameters <= _MOST_PARAMETERS
+        self.highest_rate = _ADAPTING_RATES[small] if adapting else _HIGHEST_RATE if small else _RATE
         self.batch_tokens = min(settings.batch_tokens, max(tokens // _FEWEST_BATCHES, _SMALLEST_BATCH))
 
     def steps(self, per_epoch: int) -> int:

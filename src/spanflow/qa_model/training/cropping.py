@@ -10,6 +10,7 @@ from spanflow.qa_model.data.windows import Batch, Windows
 
 _SENTENCE_END = re.compile(r"[.!?。！？।]['\")”]*$")
 _SENTENCES = 2
+_COUNTED = 2**22  # tokens, which is enough to tell the common from the rare
 # A word that a sentence shares with the question counts by its rarity, in nats, from nothing for one token in 150.
 _COMMON, _RAREST = 1 / 150, 2e-5
 _LUCK = 4.0  # up to this much is added at random, so that the rival is not always the closest
@@ -18,7 +19,7 @@ _LUCK = 4.0  # up to this much is added at random, so that the rival is not alwa
 class Cropper:
     def __init__(self, windows: Windows, tokenizer: SubwordTokenizer) -> None:
         vocabulary = tokenizer.backend.get_vocab()
-        counts = np.bincount(windows.passages.values, minlength=max(vocabulary.values()) + 1)
+        counts = np.bincount(windows.passages.values[0:_COUNTED], minlength=max(vocabulary.values()) + 1)
         self.rarity = np.log(_COMMON / (counts / counts.sum() + _RAREST)).clip(min=0)
         self.ends = np.zeros(len(counts), bool)
         self.ends[[number for token, number in vocabulary.items() if _SENTENCE_END.search(token)]] = True

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shutil
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,10 +12,10 @@ import numpy as np
 import torch
 
 from spanflow.qa_model.bundle import INT8, Card, Reading
+from spanflow.qa_model.data.fine_words import WORD_TOKENIZERS
 from spanflow.qa_model.data.questions import QuestionSet
 from spanflow.qa_model.data.subwords import SubwordTokenizer
 from spanflow.qa_model.data.tokenized import read_windows
-from spanflow.qa_model.data.words import WordTokenizer
 from spanflow.qa_model.files import read_json, write_json
 from spanflow.qa_model.models import WORD_MODELS, SpanModel, Transformer
 from spanflow.qa_model.models.word_model import WordConfig
@@ -35,18 +35,22 @@ class Job:
     model: ModelSettings
     revision: str | None
     train: TrainSettings
+    start: Path | None = None  # a bundle to go on from, in place of the encoder or the vectors
 
     def new_model(self) -> SpanModel:
         torch.manual_seed(self.train.seed)
         settings, tokenizer = self.model, self.tokenized / "tokenizer"
         model: SpanModel
-        if settings.architecture in WORD_MODELS:
-            vectors = torch.from_numpy(np.load(self.tokenized / "vectors.npy"))
-            config = WordConfig(settings.hidden, settings.dropout)
-            model = WORD_MODELS[settings.architecture](config, WordTokenizer.load(tokenizer), vectors)
+        if settings.architecture not in WORD_MODELS:
+            encoder, subwords = str(self.start or settings.encoder), SubwordTokenizer.load(tokenizer)
+            model = Transformer.from_encoder(encoder, self.revision, subwords, settings.dropout)
+        elif self.start:
+            model = WORD_MODELS[settings.architecture].load(self.start, dropout=settings.dropout)
         else:
-            subwords = SubwordTokenizer.load(tokenizer)
-            model = Transformer.from_encoder(settings.encoder, self.revision, subwords, settings.dropout)
+            vectors = torch.from_numpy(np.load(self.tokenized / "vectors.npy"))
+            config = WordConfig(**{field.name: getattr(settings, field.name) for field in fields(WordConfig)})
+            words = WORD_TOKENIZERS[config.tokenizer].load(tokenizer)
+            model = WORD_MODELS[settings.architecture](config, words, vectors)
         model.word_embeddings().requires_grad_(settings.train_embeddings)
         return model
 
@@ -57,7 +61,8 @@ class Job:
         model = self.new_model().to(device)
         reading = replace(Reading.of(read_json(self.filtered / "reading.json")), decoder=self.model.decoder)
         windows, labels = read_windows(self.tokenized, self.filtered, reading.question)
-        trainer = Trainer(model, (windows, labels), QuestionSet.read(self.ingested / "validation"), reading, self.train)
+        validation = QuestionSet.read(self.ingested / "validation", self.train.validation_questions)
+        trainer = Trainer(model, (windows, labels), validation, reading, self.train, adapting=bool(self.start))
         reading, progress = trainer.run(checkpoint, report), trainer.progress
         assert progress.best
         facts = {
@@ -75,10 +80,10 @@ class Job:
             if self.model.int8 and isinstance(model, Transformer):
                 from spanflow.qa_model.training.quantising import quantise
 
-                if int8 := quantise(model, reading, windows, trainer.validation, progress.best["f1"]):
+                if int8 := quantise(model, reading, windows, validation, progress.best["f1"]):
                     (bundle / INT8).write_bytes(int8.graph)
                     card = replace(card, int8=int8.reading)
                     facts |= {"int8_validation_f1": int8.f1, "int8_cutoff": int8.cutoff}
-            card.save(bundle, np.load(self.ingested / "seen.npy"))
+            card.save(bundle, np.load(self.ingested / "seen.npy"), [self.start] if self.start else [])
             write_json(out / "curve.json", progress.curve)
         return {**facts, "device": device.type, "ranks": ranks.world(), "torch": str(torch.__version__)}

@@ -1,17 +1,33 @@
-"""Cross-entropy on the start and on the end."""
+"""The loss on the start and on the end."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+_HALF_COST = 4  # a guess this many tokens away costs half of what the furthest does
 
-def span_loss(logits: Tensor, labels: Tensor, padded_to: int | None) -> Tensor:
-    """Summed over the batch, [2]. Takes logits [B, 1 + L, 2] and labels [B, 2].
+
+def span_loss(logits: Tensor, labels: Tensor, padded_to: int | None, distance: float = 0.0) -> Tensor:
+    """Cross-entropy summed over the batch, [2]. Takes labels [B, 2] and logits [B, 1 + L, 2], or such a pair for each
+    round of a decoder, over which it takes the mean.
 
     Hicks masks only after the loss, so the padding up to `padded_to` competes with the real tokens. Its positions
     all share the logit of slot 0, so counting that slot once for each gives the same loss without computing them.
     """
+    rounds = logits.shape[2] // 2
+    labels = labels.repeat(1, rounds)
     if padded_to:
         padding = (padded_to - (logits[:, 1:, :1] > -torch.inf).sum(dim=1, keepdim=True)).clamp(min=1)
         logits = torch.cat([logits[:, :1] + padding.log(), logits[:, 1:]], dim=1)
-    return F.cross_entropy(logits, labels, reduction="none").sum(dim=0)
+    losses = F.cross_entropy(logits, labels, reduction="none")
+    if distance:
+        losses = losses + distance * _expected_distance(logits, labels)
+    return losses.sum(dim=0).view(rounds, 2).mean(dim=0)
+
+
+def _expected_distance(logits: Tensor, labels: Tensor) -> Tensor:
+    """Hicks's distance, counted in tokens, drowned his cross-entropy. This one levels off, and never passes 1."""
+    slots, labels = torch.arange(logits.shape[1], device=logits.device)[:, None], labels[:, None]
+    away = (slots - labels).abs()
+    cost = torch.where((slots == 0) != (labels == 0), 1.0, away / (away + _HALF_COST))  # "no answer" is near nothing
+    return (logits.softmax(dim=1) * cost).sum(dim=1)

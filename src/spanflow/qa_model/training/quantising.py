@@ -12,6 +12,7 @@ from spanflow.qa_model.int8.graph import covers, int8_graph
 from spanflow.qa_model.int8.runtime import Int8
 from spanflow.qa_model.int8.skim import fit_skimmers
 from spanflow.qa_model.models import Transformer
+from spanflow.qa_model.reader import Reader
 from spanflow.qa_model.training.validation import validate
 
 log = logging.getLogger(__name__)
@@ -35,7 +36,7 @@ def quantise(
     skimmers = fit_skimmers(model, windows)
     for cutoff in _CUTOFFS:
         graph = int8_graph(model.network, skimmers if cutoff else {}, cutoff)
-        marks, fitted = validate(Int8(graph, model.tokenizer), reading, validation)
+        marks, fitted = validate(Reader(Int8(graph, model.tokenizer), reading), validation)
         if (f1 := float(np.mean(marks.f1))) >= full_f1 - _LARGEST_DROP:
             log.info("train: the int8 reader will serve. Its validation F1 is %.1f, against %.1f.", f1, full_f1)
             return Quantised(graph, fitted, f1, cutoff)

@@ -33,7 +33,7 @@ class Stepper:
     def __init__(self, model: SpanModel, windows: Windows, labels: Ints, settings: TrainSettings, window: int) -> None:
         self.model, self.windows, self.labels = model, windows, labels
         self.padded_to = window if settings.mask == "after_loss" else None
-        self.clip = settings.clip or torch.inf
+        self.clip, self.distance = settings.clip or torch.inf, settings.distance
         self.pieces = 1
         self.parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
         groups = [
@@ -49,7 +49,7 @@ class Stepper:
 
     @cached_property
     def _crop(self) -> Cropper:
-        """Made on first use, as it reads the whole corpus and most runs never crop."""
+        """Made on first use, as most runs never crop."""
         assert self.cpu_encoder
         return Cropper(self.windows, self.cpu_encoder.tokenizer)
 
@@ -87,7 +87,9 @@ class Stepper:
         with self.replica.no_sync() if self.replica and not last else nullcontext():
             with mixed_precision(device):
                 logits = (self.replica or self.model)(batch)
-            losses = weight * span_loss(logits, torch.from_numpy(labels).to(device), self.padded_to)
+            losses = weight * span_loss(
+                logits, torch.from_numpy(labels).to(device, torch.long), self.padded_to, self.distance
+            )
             try:
                 (losses.sum() * ranks.world()).backward()  # DDP divides by the number of ranks
             except torch.OutOfMemoryError:

@@ -23,6 +23,7 @@ from spanflow.qa_model.data.tokens import Ints
 from spanflow.qa_model.data.windows import Windows
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.models import SpanModel
+from spanflow.qa_model.reader import Reader
 from spanflow.qa_model.training import ranks
 from spanflow.qa_model.training.budget import Budget, Pace
 from spanflow.qa_model.training.checkpoint import Checkpoint, deferred_signals
@@ -59,12 +60,13 @@ class Trainer:
         validation: QuestionSet,
         reading: Reading,
         settings: TrainSettings,
+        adapting: bool = False,
     ) -> None:
         self.model, self.windows, self.reading, self.settings = model, examples[0], reading, settings
-        self.validation = validation.sample(settings.validation_questions)
+        self.validation = validation
         self.stepper = Stepper(model, *examples, settings, reading.window)
         self.tokens = self.windows.tokens()
-        self.budget = Budget(settings, int(self.tokens.sum()), model.describe()[1])
+        self.budget = Budget(settings, int(self.tokens.sum()), model.describe()[1], adapting)
         self.plan = self._plan(0)
         self.per_epoch = len(self.plan)
         self.log_every = min(max(self.budget.steps(self.per_epoch) // 50, 1), 25)
@@ -153,7 +155,7 @@ class Trainer:
 
     def _validate(self) -> None:
         progress, patience = self.progress, self.settings.patience
-        marks, reading = ranks.from_leader(lambda: validate(self.model, self.reading, self.validation))
+        marks, reading = ranks.from_leader(lambda: validate(Reader(self.model, self.reading), self.validation))
         f1 = float(np.mean(marks.f1))
         scores = {"validation_f1": f1, "validation_exact_match": float(np.mean(marks.exact_match))}
         progress.curve.append({"step": progress.step, **scores})

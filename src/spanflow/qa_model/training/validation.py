@@ -8,7 +8,7 @@ from spanflow.qa_model.bundle import Reading
 from spanflow.qa_model.data.questions import QuestionSet
 from spanflow.qa_model.evaluation.calibration import fit_calibration
 from spanflow.qa_model.evaluation.metrics import Marks, mark
-from spanflow.qa_model.reader import Reader, Scorer
+from spanflow.qa_model.reader import Reader
 
 
 def best_threshold(margins: np.ndarray, gains: np.ndarray) -> float | None:
@@ -22,13 +22,15 @@ def best_threshold(margins: np.ndarray, gains: np.ndarray) -> float | None:
     return float(levels[last : last + 2].mean() if last + 1 < len(levels) else levels[last] + 1)
 
 
-def validate(model: Scorer, reading: Reading, questions: QuestionSet) -> tuple[Marks, Reading]:
-    """The marks, and `reading` with the no-answer threshold and the calibration that they call for."""
-    reader = Reader(model, reading)
+def validate(reader: Reader, questions: QuestionSet) -> tuple[Marks, Reading]:
+    """The marks, and its reading with the no-answer threshold and the calibration that they call for.
+
+    The reader must have neither yet.
+    """
     findings = list(reader.find(questions.texts, questions.contexts))
 
     def marked() -> tuple[Marks, np.ndarray]:
-        answers = [reader.decide(found, context) for found, context in zip(findings, questions.contexts)]
+        answers = [reader.decide(found, context)[0] for found, context in zip(findings, questions.contexts)]
         marks = mark(questions.texts, questions.answers, [answer.answer for answer in answers])
         return marks, np.array([answer.score for answer in answers])
 
@@ -36,6 +38,6 @@ def validate(model: Scorer, reading: Reading, questions: QuestionSet) -> tuple[M
     if not all(questions.answers):
         gains = np.array([0 if answers else 100 for answers in questions.answers]) - marks.f1
         threshold = best_threshold(np.array([found.margin for found in findings]), gains)
-        reader.reading = replace(reading, abstain_below=threshold)
+        reader.reading = replace(reader.reading, abstain_below=threshold)
         marks, scores = marked()
     return marks, replace(reader.reading, calibration=fit_calibration(scores, np.array(marks.exact_match) / 100))

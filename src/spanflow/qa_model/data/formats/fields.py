@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import zip_longest
 from typing import Any
 
-from spanflow.qa_model.data.formats.rows import Label, Row
+from spanflow.qa_model.data.formats.rows import Label, NumberId, Row
 
 _NOTHING = {"", "-", "na", "n/a", "#n/a", "nan", "none", "null"}  # as an offset or a flag, never as an answer
 _YES, _NO = {"true", "t", "yes", "y", "x", "1", "1.0"}, {"false", "f", "no", "n", "0", "0.0"}
@@ -17,14 +17,16 @@ _NUMPY_ARRAY = re.compile(r"array\((\[.*?\])(?:,\s*dtype=\w+)?\)", re.DOTALL)
 
 def to_row(place: str, fields: Mapping[str, Any]) -> Row:
     """`fields` is keyed by role."""
-    identifier = None
+    identifier, question, given = None, "", fields.get("context")
     try:
-        identifier = _text(fields.get("id"), "id").strip() or None
-        question, context = _text(fields.get("question"), "question"), _text(fields.get("context"), "passage")
+        identifier = NumberId(own) if type(own := fields.get("id")) is int else _text(own, "id").strip() or None
+        question = _text(fields.get("question"), "question")
+        context = _text(given, "passage")
         document = _text(fields.get("document"), "document name").strip() or None
         answers = () if _flag(fields.get("impossible")) else _labels(fields.get("answer"), fields.get("start"), context)
     except ValueError as error:
-        return Row(place, identifier, problem=str(error))
+        askable = question and all(isinstance(each, str) for each in _listed(given))
+        return Row(place, identifier, question, problem=str(error), passages=tuple(_listed(given) if askable else ()))
     return Row(place, identifier, question, context, answers, document)
 
 

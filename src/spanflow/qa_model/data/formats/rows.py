@@ -16,3 +16,10 @@ class Row(NamedTuple):
     answers: tuple[Label, ...] | None = None  # empty if unanswerable, None if unlabelled
     document: str | None = None  # the id or title of the document that the passage is from
     problem: str | None = None  # why it could not be read
+    passages: tuple[str, ...] = ()  # if it has a problem, what it can be asked of all the same
+
+
+class NumberId(str):
+    """An id that the file gave as a whole number, and that goes back as one."""
+
+    __slots__ = ()

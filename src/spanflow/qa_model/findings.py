@@ -1,0 +1,81 @@
+"""From the logits of a question's windows to its best answers, in characters."""
+
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from spanflow.qa_model.bundle import Reading
+from spanflow.qa_model.data.tokens import Ints
+from spanflow.qa_model.decoding import best_spans
+
+
+class Page(NamedTuple):
+    """What a model made of one stretch of a passage. Token `i` is the characters `starts[i]:ends[i]`."""
+
+    starts: Ints
+    ends: Ints
+    logits: np.ndarray  # [1 + tokens, 2]; the first row is for "not here"
+
+
+class Candidate(NamedTuple):
+    logit: float
+    passage: int
+    start: int
+    end: int
+    probability: float  # within its page
+
+    def overlaps(self, other: "Candidate") -> bool:
+        return self.passage == other.passage and self.start < other.end and other.start < self.end
+
+
+@dataclass
+class Finding:
+    """What the pages of one question offer, before the choice between answering and abstaining."""
+
+    candidates: list[Candidate] = field(default_factory=list)
+    no_answer_logit: float = np.inf  # from the page that is surest that it holds the answer
+    no_answer_probability: float = 1.0
+
+    @property
+    def margin(self) -> float:
+        return max((each.logit for each in self.candidates), default=-np.inf) - self.no_answer_logit
+
+    def add(self, page: Page, passage: int, text: str, reading: Reading, top_k: int) -> None:
+        total = float(np.logaddexp.reduce(page.logits).sum())
+        if (outside := float(page.logits[0].sum())) < self.no_answer_logit:
+            self.no_answer_logit, self.no_answer_probability = outside, np.exp(outside - total)
+        for logit, start, end in islice(_spans(page, text, reading), top_k):
+            self.candidates.append(Candidate(logit, passage, start, end, np.exp(logit - total)))
+
+    def best(self, top_k: int) -> list[Candidate]:
+        """Windows overlap, and so offer the same words twice. Only the likelier offer is taken."""
+        taken: list[Candidate] = []
+        for candidate in sorted(self.candidates, key=lambda each: (-each.logit, each.passage, each.start)):
+            if len(taken) == top_k:
+                break
+            if not any(map(candidate.overlaps, taken)):
+                taken.append(candidate)
+        return taken
+
+
+def _spans(page: Page, text: str, reading: Reading) -> Iterator[tuple[float, int, int]]:
+    """The decoder's first choice need not have the highest logit, so later ones are held below it."""
+    ceiling = np.inf
+    for first, last, logit in best_spans(page.logits[1:, 0], page.logits[1:, 1], reading.decoder, reading.answer):
+        start, end = _tidy(text, int(page.starts[first]), int(page.ends[last]))
+        if start < end:
+            yield (logit := min(logit, ceiling)), start, end
+            ceiling = logit - 1e-6
+
+
+def _tidy(text: str, start: int, end: int) -> tuple[int, int]:
+    """Some tokenizers count the space before a word as part of it, and some drop the accent after its last letter."""
+    while end < len(text) and unicodedata.combining(text[end]):
+        end += 1
+    piece = text[start:end]
+    start += len(piece) - len(piece.lstrip())
+    return start, start + len(piece.strip())

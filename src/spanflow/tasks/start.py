@@ -1,0 +1,52 @@
+"""A trained model that a run builds on, copied into the cache so that any worker can have it."""
+
+import shutil
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import BaseModel
+
+from spanflow.qa_model.bundle import Card, tokenizer_files
+from spanflow.qa_model.files import value_digest
+from spanflow.tasks.cache import Output, cached
+from spanflow.tasks.keys import Recipe
+from spanflow.tasks.models import Model
+from spanflow.tasks.registry import Version
+
+
+class Start(BaseModel):
+    label: str
+    digest: str
+    output: Output
+    version: Version | None
+
+    @classmethod
+    def of(cls, model: Model) -> Self:
+        def build(out: Path) -> dict[str, Any]:
+            with model.bundle() as bundle:
+                architecture = Card.load(bundle).architecture
+                shutil.copytree(bundle, out / "bundle")
+            return {"architecture": architecture, "tokenizer": tokenizer_files(out / "bundle")}
+
+        output = cached(Recipe(stage="model", inputs={"digest": model.digest}), build)
+        version = model.source if isinstance(model.source, Version) else None
+        return cls(label=model.label, digest=model.digest, output=output, version=version)
+
+    @property
+    def bundle(self) -> Path:
+        return self.output.path / "bundle"
+
+    @property
+    def architecture(self) -> str:
+        return self.output.facts["architecture"]
+
+    @property
+    def preset(self) -> str:
+        """The one that it was trained with, or failing that its architecture's."""
+        usual = "fast" if self.architecture == "transformer" else self.architecture
+        return self.version.tags.get("spanflow.preset", usual) if self.version else usual
+
+    @property
+    def tokenizer(self) -> str:
+        """A digest that training leaves as it is, so that going on from a newer version tokenizes nothing again."""
+        return value_digest([self.output.files[f"bundle/{name}"] for name in self.output.facts["tokenizer"]])
