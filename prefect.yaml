@@ -46,3 +46,13 @@ deployments:
     entrypoint: spanflow.flows.pipeline.predict
     tags: [spanflow]
     work_pool: *cpu
+
+  - name: default
+    entrypoint: spanflow.flows.tuning.sweep
+    tags: [spanflow]
+    work_pool: *cpu
+
+  - name: default
+    entrypoint: spanflow.flows.tuning.ensemble
+    tags: [spanflow]
+    work_pool: *cpu

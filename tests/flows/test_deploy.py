@@ -28,7 +28,15 @@ def test_prefect_deploy_all_makes_what_spanflow_deploy_makes(cli, prefect_api):
             for each in api(prefect_api, "deployments/filter")
         }
 
-    names = ["retrain/default", "retrain/scheduled", "train/gpu", "compare/default", "predict/default"]
+    names = [
+        "retrain/default",
+        "retrain/scheduled",
+        "train/gpu",
+        "compare/default",
+        "predict/default",
+        "sweep/default",
+        "ensemble/default",
+    ]
     assert [cli("deploy", "--json")["deployments"] for _ in range(2)] == [names] * 2
     assert len(api(prefect_api, "automations/filter")) == 1
     ours = deployed()

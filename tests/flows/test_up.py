@@ -107,6 +107,21 @@ def test_a_deployment_goes_on_from_the_champion_and_another_predicts_with_it(lap
     assert cli("score", laptop.pipeline.data, out, "--json")["f1"] == 100
 
 
+def test_a_sweep_and_an_ensemble_are_deployments_and_a_round_is_sent_to_the_pool_at_once(laptop, cli, quick):
+    data, search = f"data={laptop.pipeline.data}", "search=train.learning_rate=1e-7,0.03"
+    deployment_run(
+        laptop, "sweep/default", data, "name=swept", "model=affinity", search, f"settings={json.dumps(quick)}"
+    )
+    second, first = api(laptop.api, "flow_runs/filter", work_pools={"name": {"any_": ["gpu"]}}, sort="START_TIME_DESC")[
+        :2
+    ]
+    assert max(first["created"], second["created"]) < first["end_time"]
+    laptop.pipeline({"train.seed": 1}, name="swept")
+    deployment_run(laptop, "ensemble/default", data, "name=swept", "members=[1, 2]")
+    versions = cli("versions", "--name", "swept", "--json")["versions"]
+    assert [(each["preset"], each["f1"]) for each in versions] == [("affinity", 100)] * 2 + [("ensemble", 100)]
+
+
 def compared_runs(laptop):
     return json.dumps({each["version"]: each["run_id"] for each in laptop.versions("before")["versions"]})
 

@@ -8,10 +8,9 @@ import pytest
 import torch
 
 from spanflow import SpanflowError
+from spanflow.flows.request import Request
 from spanflow.qa_model.files import read_json
-from spanflow.qa_model.presets import resolve
 from spanflow.tasks import cache
-from spanflow.tasks.order import Order
 from spanflow.tasks.training import train_here
 from tests.support.runs import ran, same_weights, weights
 from tests.support.servers import Service, free_port, until
@@ -21,8 +20,8 @@ from tests.support.servers import Service, free_port, until
 def order(pipeline, cli, home):
     def make(changes=()):
         cli(*pipeline.command("prepare"))
-        inputs = (cache.manifest_in(next(home.glob(f"cache/{stage}/*"))) for stage in ("ingest", "tokenize", "filter"))
-        return Order.of("spanflow", "affinity", resolve("affinity", pipeline.settings | dict(changes)), inputs, None)
+        made = (cache.manifest_in(next(home.glob(f"cache/{stage}/*"))) for stage in ("ingest", "tokenize", "filter"))
+        return Request.of({"model": "affinity", **pipeline.settings, **dict(changes)}).order(*made)
 
     return make
 

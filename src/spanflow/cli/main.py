@@ -5,7 +5,7 @@ import sys
 
 from typer import Typer
 
-from spanflow.cli import answering, data, operations, registry, service, training
+from spanflow.cli import answering, data, operations, registry, service, training, tuning
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.tasks.terminal import show_logs, stderr
 
@@ -18,7 +18,8 @@ app = Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 for command in (
-    *(training.train, training.prepare, data.check, data.score, answering.evaluate),
+    *(training.train, training.prepare, tuning.sweep, tuning.ensemble),
+    *(data.check, data.score, answering.evaluate),
     *(answering.ask, answering.predict, service.serve, service.export),
     *(registry.versions, registry.compare, registry.promote, registry.rollback),
     *(operations.up, operations.deploy, operations.cache),

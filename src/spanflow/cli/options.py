@@ -21,3 +21,11 @@ Columns = Annotated[
     list[str] | None, Option("--set", metavar="ingest.columns.ROLE=NAME", help="Name a column. Repeatable.")
 ]
 Config = Annotated[Path | None, Option(metavar="FILE", help="YAML or TOML with these options and settings.")]
+Preset = Annotated[
+    str | None, Option(metavar="PRESET", help="tiny, fast (the default), accurate, bilinear, affinity or coattention.")
+]
+From = Annotated[
+    str | None, Option("--from", metavar="MODEL", help="A trained model to go on from: champion, a version or hf:NAME.")
+]
+Mix = Annotated[list[str] | None, Option(metavar="SRC", help="Earlier data to mix in, so that it is not forgotten.")]
+NewName = Annotated[str | None, Option(help="The model's name in the registry; spanflow by default.")]

@@ -67,3 +67,14 @@ def overlap(result: Result) -> None:
         say(
             f"{result.get('label', 'The model')} has learnt from the passages of {seen:,} of these questions.", "yellow"
         )
+
+
+def new_version(result: Result) -> None:
+    scores(result)
+    version = f"{result['name']} version {result['version']}"
+    if result["promoted"]:
+        say(f"Registered {version}, the new champion: {result['reason']}.", "green")
+    elif result["stages"]["promote"] == "cached":
+        say(f"Nothing has changed since {version}: {result['reason']}.")
+    else:
+        say(f"{version} is the challenger, and was not promoted: {result['reason']}.", "yellow")

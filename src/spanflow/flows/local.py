@@ -1,6 +1,7 @@
 """Running the flows in this process, as the command line and `spanflow.train` do."""
 
 import os
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -42,18 +43,12 @@ def train(
 ) -> dict[str, Any]:
     """Run the whole pipeline, and return what `spanflow train --json` prints."""
     start = str(start_from.absolute()) if isinstance(start_from, Path) else start_from
-    merged = _ready(
-        configured(config, settings, data=data, eval=eval, model=model, name=name, start_from=start, mix=mix)
-    )
+    options = {"data": data, "eval": eval, "model": model, "name": name, "start_from": start, "mix": mix}
+    return run("pipeline.retrain", configured(config, settings, **options))
+
+
+def run(flow: str, config: Config, **parameters: Any) -> dict[str, Any]:
+    """A flow is named and not imported, as Prefect must be imported after its server is chosen."""
+    config, (module, function) = _ready(config), flow.split(".")
     with prefect_server():
-        from spanflow.flows.pipeline import retrain
-
-        return retrain(config=merged)
-
-
-def prepare(config: Config) -> dict[str, Any]:
-    config = _ready(config)
-    with prefect_server():
-        from spanflow.flows.pipeline import prepare
-
-        return prepare(config)
+        return getattr(import_module(f"spanflow.flows.{module}"), function)(config=config, **parameters)

@@ -7,6 +7,7 @@ from prefect.exceptions import TerminationSignal
 from prefect.states import Cancelled, State
 
 from spanflow import DEFAULT_NAME
+from spanflow.flows.outcome import outcome, stages
 from spanflow.flows.request import Config, Request, Sources, layered, listed
 from spanflow.flows.running import announce_failure, being_cancelled, running
 from spanflow.qa_model.presets import Changes, columns
@@ -17,7 +18,7 @@ from spanflow.tasks.order import Order
 from spanflow.tasks.prepare import filter_lengths, ingest, tokenize
 from spanflow.tasks.promote import promote
 from spanflow.tasks.register import register
-from spanflow.tasks.stage import Result, show
+from spanflow.tasks.stage import show
 from spanflow.tasks.train import train
 
 
@@ -37,7 +38,7 @@ def retrain(
     Args:
         data: Training sources: squad (the default), squad-v2, sample, paths or URLs.
         eval: A test set, in place of a split of the data.
-        model: A preset: tiny, fast (the default), accurate, bilinear or affinity.
+        model: A preset: tiny, fast (the default), accurate, bilinear, affinity or coattention.
         name: The name in MLflow's registry.
         settings: Changes such as "train.epochs=3". Each leaves the others as they are.
         start_from: A trained model to go on from: champion, a version or hf:NAME.
@@ -51,24 +52,13 @@ def retrain(
         corpus = ingest(files, run.settings.ingest)
         tokens = tokenize(corpus, run.settings.model, run.start)
         windows = filter_lengths(tokens, run.settings.filter)
-        trained = train(Order.of(run.name, run.preset, run.settings, (corpus, tokens, windows), run.start))
+        trained = train(run.order(corpus, tokens, windows))
         scored = evaluate(trained, corpus)
         registered = register(trained, scored)
         decision = promote(registered.version, corpus, run.settings.gate)
-
-    prepared = _stages(download=files, ingest=corpus, tokenize=tokens, filter=windows)
-    return {
-        "name": run.name,
-        "version": registered.version.number,
-        "run_id": registered.version.run_id,
-        "from": run.start and run.start.label,
-        "promoted": decision.promoted,
-        "champion": decision.champion,
-        "reason": decision.reason,
-        **scored.facts["scores"],
-        "counts": corpus.facts | windows.facts,
-        "stages": prepared | _stages(train=trained, evaluate=scored, register=registered, promote=decision),
-    }
+    return outcome(
+        trained, scored, registered, decision, download=files, ingest=corpus, tokenize=tokens, filter=windows
+    )
 
 
 @flow(persist_result=False)
@@ -83,7 +73,7 @@ def prepare(config: Config) -> dict[str, Any]:
     return {
         "counts": corpus.facts | windows.facts,
         "folders": {output.recipe.stage: str(output.path) for output in (corpus, tokens, windows)},
-        "stages": _stages(download=files, ingest=corpus, tokenize=tokens, filter=windows),
+        "stages": stages(download=files, ingest=corpus, tokenize=tokens, filter=windows),
     }
 
 
@@ -151,7 +141,3 @@ def predict(
     if summary["errors"]:
         show("bad-rows", "The rows that could not be answered", summary["errors"])
     return summary
-
-
-def _stages(**results: Result) -> dict[str, str]:
-    return {name: "cached" if result.cached else "ran" for name, result in results.items()}

@@ -1,6 +1,7 @@
 """What one run is asked to do: a config, with options laid over it so that each changes only itself."""
 
 import tomllib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -12,9 +13,11 @@ from spanflow.data import catalogue
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.presets import Changes, dotted, resolve
 from spanflow.qa_model.settings import Settings
+from spanflow.tasks.cache import Output
 from spanflow.tasks.models import Model, names_a_version
+from spanflow.tasks.order import Order
+from spanflow.tasks.parent import Parent
 from spanflow.tasks.sources import is_path
-from spanflow.tasks.start import Start
 from spanflow.tasks.tracking import check_name
 
 Sources = str | list[str]
@@ -48,10 +51,11 @@ def anchored(config: Config, folder: Path) -> Config:
         config["model.vectors"] = absolute(vectors)
     if isinstance(encoder := config.get("model.encoder"), str) and Path(absolute(encoder)).is_dir():
         config["model.encoder"] = absolute(encoder)
-    if isinstance(start := config.get("from"), str):
-        prefix, path = "hf:" * start.startswith("hf:"), start.removeprefix("hf:")
-        if (prefix or not names_a_version(path, folder)) and Path(absolute(path)).is_dir():
-            config["from"] = prefix + absolute(path)
+    for role in ("from", "train.teacher"):
+        if isinstance(model := config.get(role), str):
+            prefix, path = "hf:" * model.startswith("hf:"), model.removeprefix("hf:")
+            if (prefix or not names_a_version(path, folder)) and Path(absolute(path)).is_dir():
+                config[role] = prefix + absolute(path)
     return config
 
 
@@ -78,11 +82,12 @@ class Request:
     preset: str
     name: str
     settings: Settings
-    start: Start | None = None
+    start: Parent | None = None
+    teacher: Parent | None = None
 
     @classmethod
     def of(cls, config: Config) -> Self:
-        """What the config alone says. `started` also fetches the model that it names to start from."""
+        """What the config alone says. `started` also fetches the models that it names."""
         data, preset = listed(config.get("data", "squad")), str(config.get("model", "fast"))
         has_own_test_set = len(data) == 1 and data[0] in catalogue.SQUAD
         test = listed(config.get("eval")) or (data if has_own_test_set else [])
@@ -95,11 +100,19 @@ class Request:
     @classmethod
     def started(cls, config: Config) -> Self:
         run = cls.of(config)
-        if config.get("from") is None:
-            return run
-        start = Start.of(Model.named(config["from"], run.name))
-        inherited = {} if "model" in config else {"model": start.preset, "model.architecture": start.architecture}
-        run = cls.of(inherited | config)
-        if (asked := run.settings.model.architecture) != start.architecture:
-            raise SpanflowError(f"The architecture of {start.label} is {start.architecture}, not {asked}: see --model.")
-        return replace(run, start=start)
+        start, teacher = (
+            None if model is None else Parent.of(Model.named(model, run.name))
+            for model in (config.get("from"), run.settings.train.teacher)
+        )
+        if start:
+            inherited = {"model": start.preset, "model.architecture": start.architecture}
+            run = cls.of(config if "model" in config else inherited | config)
+            if (asked := run.settings.model.architecture) != start.architecture:
+                raise SpanflowError(
+                    f"The architecture of {start.label} is {start.architecture}, not {asked}: see --model."
+                )
+        return replace(run, start=start, teacher=teacher)
+
+    def order(self, corpus: Output, tokens: Output, windows: Output, bar: Sequence[float] = ()) -> Order:
+        asked = {name: getattr(self, name) for name in ("name", "preset", "settings", "start", "teacher")}
+        return Order(corpus=corpus, tokens=tokens, windows=windows, bar=tuple(bar), **asked)

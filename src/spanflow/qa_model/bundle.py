@@ -21,6 +21,7 @@ FORMAT = 1
 CARD = "spanflow.json"
 INT8 = "int8.onnx"
 SEEN = "seen.safetensors"
+ENSEMBLE, MEMBERS = "ensemble", "members"
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,10 @@ class Card:
         return cls(
             card["architecture"], Reading.of(card["reading"]), card["origin"], int8, card.get("unknown_data", ())
         )
+
+
+def members_of(folder: Path) -> list[Path]:
+    return [folder / MEMBERS / str(at) for at in range(Card.load(folder).origin["members"])]
 
 
 def tokenizer_files(folder: Path) -> list[str]:

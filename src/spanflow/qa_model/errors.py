@@ -19,4 +19,4 @@ class SpanflowError(ValueError):
 
 
 class Unreachable(SpanflowError):
-    """A server is down, so the same call may work later."""
+    """A server or a worker is down, so the same call may work later."""

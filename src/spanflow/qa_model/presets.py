@@ -78,11 +78,11 @@ def dotted(changes: Changes | Mapping[str, Any] | None, prefix: str = "") -> dic
         name, equals, text = change.partition("=")
         if not equals:
             raise SpanflowError(f"A setting is written stage.name=value, not {change!r}.")
-        flat |= dotted({name.strip(): _value(name.strip(), text)})
+        flat |= dotted({name.strip(): value_of(name.strip(), text)})
     return flat
 
 
-def _value(name: str, text: str) -> Any:
+def value_of(name: str, text: str) -> Any:
     try:
         return text if name.startswith("ingest.columns.") else json.loads(text)
     except ValueError:

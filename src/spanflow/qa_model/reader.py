@@ -7,7 +7,7 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
-from spanflow.qa_model.bundle import INT8, Card, Reading, seen_by
+from spanflow.qa_model.bundle import ENSEMBLE, INT8, Card, Reading, members_of, seen_by
 from spanflow.qa_model.data.scripts import has_surrogate
 from spanflow.qa_model.data.subwords import SubwordTokenizer, longest_input
 from spanflow.qa_model.data.tokens import Tokenizer
@@ -59,11 +59,16 @@ class Reader:
         self.model, self.reading, self.seen, self.unknown_data = model, reading, seen, unknown_data
 
     @classmethod
-    def load(cls, folder: str | Path, device: str = "auto", full: bool | None = None) -> Self:
+    def load(cls, folder: str | Path, device: str = "auto", full: bool | None = None) -> "Reader":
         """A bundle that has an int8 reader answers with it, unless asked for the `full` model, or by default a GPU."""
         folder, full = Path(folder), device not in ("auto", "cpu") if full is None else full
         try:
             card, seen = Card.load(folder), seen_by(folder)
+            if card.architecture == ENSEMBLE:
+                from spanflow.qa_model.ensemble import Ensemble
+
+                members = [Reader.load(member, device, full) for member in members_of(folder)]
+                return Ensemble(members, card.reading, seen, card.unknown_data)
             if card.int8 and not full:
                 int8 = Int8((folder / INT8).read_bytes(), SubwordTokenizer.load(folder))
                 return cls(int8, card.int8, seen, card.unknown_data)
@@ -91,6 +96,9 @@ class Reader:
         overlap = min(Reading.overlap, window // 2)
         reading = Reading(window, overlap, question, abstain_below=0.0 if abstain else None)
         return cls(model.to(pick_device(device)), reading, None, [f"hf:{name}"])
+
+    def describe(self) -> tuple[str, int]:
+        return self.model.describe()
 
     def answer(self, question: str, context: Context) -> Answer:
         return self.answer_many([question], [context])[0]

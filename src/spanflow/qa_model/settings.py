@@ -113,6 +113,10 @@ class TrainSettings(Section):
     """With `after_loss`, padding up to the length of a window competes in the softmax."""
     distance: NonNegativeFloat = 0.0
     """Weight of a further loss, of 0 to 1, on how far the guess lies from the true start and end."""
+    teacher: Annotated[str, Field(coerce_numbers_to_str=True)] | None = None
+    """A MODEL whose opinions are learnt beside the labels."""
+    teacher_weight: Share = 0.5
+    """The teacher's share of the loss."""
     patience: PositiveInt | None = 2
     """Training stops after this many epochs with no better validation F1."""
     validate_every: PositiveInt = 2000
@@ -130,7 +134,8 @@ class TrainSettings(Section):
 
     def shaping(self) -> dict[str, Any]:
         """Those that can change the trained model, and so belong in its key."""
-        return self.model_dump(exclude={"device", "checkpoint_seconds", "wait_minutes"})
+        unkeyed = {"device", "checkpoint_seconds", "wait_minutes", "teacher"}
+        return self.model_dump(exclude=unkeyed if self.teacher else unkeyed | {"teacher_weight"})
 
 
 class GateSettings(Section):

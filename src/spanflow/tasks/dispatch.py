@@ -17,7 +17,7 @@ from prefect.deployments import run_deployment
 from prefect.exceptions import ObjectNotFound
 from prefect.states import Cancelled
 
-from spanflow.qa_model.errors import SpanflowError
+from spanflow.qa_model.errors import SpanflowError, Unreachable
 from spanflow.tasks import cache
 from spanflow.tasks.cache import Output
 from spanflow.tasks.order import Order
@@ -27,9 +27,14 @@ log = logging.getLogger(__name__)
 DEPLOYMENT = "train/gpu"
 
 
-def train_on_pool(order: Order) -> Output:
+def send(order: Order) -> UUID:
     with get_client(sync_client=True) as client:
-        child = _wait(client, _start(client, order).id, order.settings.train.wait_minutes)
+        return _start(client, order).id
+
+
+def collect(order: Order, child_id: UUID) -> Output:
+    with get_client(sync_client=True) as client:
+        child = _wait(client, child_id, order.settings.train.wait_minutes)
     assert child.state
     if output := cache.find(order.recipe):
         return output.model_copy(update={"cached": False})
@@ -37,7 +42,8 @@ def train_on_pool(order: Order) -> Output:
         raise SpanflowError(
             "The gpu worker's model cannot be found here. Workers must share SPANFLOW_HOME or SPANFLOW_STORE."
         )
-    raise SpanflowError(f"Training on the gpu pool ended as {child.state.name}: {cause_of(child.state)}")
+    kind = SpanflowError if child.state.is_failed() else Unreachable
+    raise kind(f"Training on the gpu pool ended as {child.state.name}: {cause_of(child.state)}")
 
 
 def _start(client: SyncPrefectClient, order: Order) -> FlowRun:
@@ -87,7 +93,7 @@ def _wait(client: SyncPrefectClient, child_id: UUID, wait_minutes: float) -> Flo
                 clear_at = time.monotonic()
             elif overdue:
                 client.set_flow_run_state(child_id, Cancelled(message=obstacle), force=True)
-                raise SpanflowError(
+                raise Unreachable(
                     f"Training did not start within {wait_minutes:g} minutes: {obstacle}. "
                     "`prefect worker start --pool gpu --limit 1` starts a worker."
                 )

@@ -8,7 +8,7 @@ import pandas as pd
 from mlflow.exceptions import MlflowException
 from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
-from mlflow.types.schema import Array, DataType, Object, Property
+from mlflow.types.schema import AnyType, Array, DataType, Object, Property
 
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.reader import Answer, Reader, as_record
@@ -20,7 +20,8 @@ SIGNATURE = ModelSignature(
         [
             ColSpec("string", "question"),
             ColSpec("string", "context", required=False),
-            ColSpec(Array(DataType.string), "contexts", required=False),
+            # As an Array, MLflow would pad every passage to the longest, and refuse a row without any.
+            ColSpec(AnyType(), "contexts", required=False),
         ]
     ),
     Schema(

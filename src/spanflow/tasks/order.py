@@ -1,82 +1,84 @@
 """An order for one training: all that a worker needs to carry it out, as JSON."""
 
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
-from pydantic import BaseModel
+from pydantic import model_validator
 
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.files import value_digest
 from spanflow.qa_model.hub import revision_of
-from spanflow.qa_model.settings import Settings
-from spanflow.tasks import cache, registry
+from spanflow.tasks import cache
 from spanflow.tasks.cache import Output
 from spanflow.tasks.keys import Recipe
+from spanflow.tasks.parent import Parent
+from spanflow.tasks.plan import Plan
 from spanflow.tasks.prune import CHECKPOINTS
 from spanflow.tasks.registry import Version
-from spanflow.tasks.start import Start
+
+_UNKEYED = Recipe(stage="train", inputs={})
 
 
-class Order(BaseModel):
-    name: str
-    preset: str
-    settings: Settings
-    corpus: Output
+class Order(Plan):
     tokens: Output
     windows: Output
-    start: Start | None
-    recipe: Recipe
+    start: Parent | None = None
+    teacher: Parent | None = None
+    bar: tuple[float, ...] = ()  # for a trial of a sweep, the validation F1 that it must have reached at each rung
+    recipe: Recipe = _UNKEYED
 
-    @classmethod
-    def of(
-        cls, name: str, preset: str, settings: Settings, prepared: tuple[Output, Output, Output], start: Start | None
-    ) -> Self:
-        """The test set is not in the key, and neither are the encoder's and the vectors' paths: their content is."""
-        corpus, tokens, windows = prepared
+    @model_validator(mode="after")
+    def _keyed(self) -> Self:
+        if self.recipe == _UNKEYED:
+            self.recipe = self._recipe_here()
+        return self
+
+    def _recipe_here(self) -> Recipe:
+        """The test set is not in the key, nor are the paths of encoders, vectors or models: their content is."""
         inputs = {
-            "tokens": tokens.digest(),
-            "windows": windows.digest(),
-            "validation": corpus.digest("validation/"),
-            "seen": corpus.digest("seen"),
-            "revision": tokens.recipe.inputs.get("revision"),
-            "start": start and start.digest,
+            "tokens": self.tokens.digest(),
+            "windows": self.windows.digest(),
+            "validation": self.corpus.digest("validation/"),
+            "seen": self.corpus.digest("seen"),
+            "revision": self.tokens.recipe.inputs.get("revision"),
+            "start": self.start and self.start.digest,
+            "teacher": self.teacher and self.lessons.key,
+            "bar": list(self.bar),
         }
-        transformer = settings.model.architecture == "transformer"
+        transformer = self.settings.model.architecture == "transformer"
         libraries = ["tokenizers", "transformers", "onnxruntime"] if transformer else ["nltk"]
-        shaping = settings.model.shaping(adapting=bool(start)) | settings.train.shaping()
+        shaping = self.settings.model.shaping(adapting=bool(self.start)) | self.settings.train.shaping()
         used = {name: value for name, value in shaping.items() if name not in ("encoder", "vectors")}
-        recipe = Recipe.of("train", "spanflow.qa_model.training.job", libraries, inputs, used)
-        stages = {"corpus": corpus, "tokens": tokens, "windows": windows}
-        return cls(name=name, preset=preset, settings=settings, start=start, recipe=recipe, **stages)
+        return Recipe.of("train", "spanflow.qa_model.training.job", libraries, inputs, used)
 
     @property
-    def made_from(self) -> str:
-        """A digest of the data and the settings, whichever model they were applied to."""
-        settings, data = self.settings, [self.corpus.digest(side) for side in ("train/", "validation/")]
-        return value_digest(
-            [data, settings.filter.model_dump(), settings.model.shaping(True), settings.train.shaping()]
-        )
-
-    def registered(self) -> Version | None:
-        """The version that this order has made before, or its start if that has already learnt all that it would."""
-        start = self.start and self.start.version
-        if start and start.name == self.name and start.tags.get("spanflow.made_from") == self.made_from:
-            return start
-        return registry.with_key(self.name, self.key)
-
-    @property
-    def key(self) -> str:
-        return self.recipe.key
+    def lessons(self) -> Recipe:
+        assert self.teacher
+        inputs = {"teacher": self.teacher.digest, "questions": self.corpus.digest("train/")}
+        libraries = ["tokenizers", "transformers", "nltk", "onnxruntime"]
+        return Recipe.of("teach", "spanflow.qa_model.training.teaching", libraries, inputs, {})
 
     @property
     def checkpoint(self) -> Path:
         return cache.folder_of(CHECKPOINTS, self.key) / "checkpoint.pt"
 
+    @property
+    def made_from(self) -> str:
+        """A digest of the data and the settings, whichever model they were applied to."""
+        settings, data = self.settings, [self.corpus.digest(side) for side in ("train/", "validation/")]
+        used = [settings.filter.model_dump(), settings.model.shaping(adapting=True), settings.train.shaping()]
+        return value_digest([data, used, self.teacher and self.teacher.digest])
+
+    def registered(self) -> Version | None:
+        """The version that this order has made before, or its start if that has already learnt all that it would."""
+        start = self.start.version if self.start else None
+        if start and start.name == self.name and start.tags.get("spanflow.made_from") == self.made_from:
+            return start
+        return super().registered()
+
     def gather(self) -> None:
         """Bring the inputs to this machine, and make sure that its code is what the key names."""
-        prepared = self.corpus, self.tokens, self.windows
-        here = self.of(self.name, self.preset, self.settings, prepared, self.start)
-        if differences := here.recipe.differences(self.recipe):
+        if differences := self._recipe_here().differences(self.recipe):
             raise SpanflowError(
                 f"This worker differs from the one that prepared the data, in {', '.join(differences)}. "
                 "Install the same spanflow and libraries on both."
@@ -84,7 +86,8 @@ class Order(BaseModel):
         encoder, revision = self.settings.model.encoder, self.recipe.inputs["revision"]
         if revision and Path(encoder).is_dir() and revision_of(encoder) != revision:
             raise SpanflowError(f"The folder {encoder} on this worker is not the one that the data was prepared with.")
-        for wanted in (*prepared, *([self.start.output] if self.start else [])):
+        parents = [each.output for each in (self.start, self.teacher) if each]
+        for wanted in (self.corpus, self.tokens, self.windows, *parents):
             found = cache.find(wanted.recipe)
             if not found or found.files != wanted.files:
                 raise SpanflowError(
@@ -92,22 +95,21 @@ class Order(BaseModel):
                     "Give all workers the same SPANFLOW_HOME or the same SPANFLOW_STORE."
                 )
 
-    def params(self) -> dict[str, str]:
-        """What MLflow shows of it."""
-        start, revision = self.start, self.recipe.inputs["revision"]
-        sections = {
-            **self.settings.model_dump(include={"ingest", "filter"}),
-            "model": self.settings.model.shaping(adapting=bool(start)) | ({"revision": revision} if revision else {}),
-            "train": self.settings.train.shaping(),
-            "data": {
-                **{
-                    param: ", ".join(name for name, _ in files)[:1000]
-                    for param, role in (("files", "data"), ("test_files", "test"), ("mixed_in_files", "mix"))
-                    if (files := self.corpus.recipe.inputs[role])
-                },
-                "digest": self.corpus.digest("train/"),
-                **self.corpus.facts,
-            },
+    def counts(self) -> dict[str, Any]:
+        return super().counts() | self.windows.facts
+
+    def histograms(self) -> Path:
+        return self.windows.path / "histograms.json"
+
+    def tags(self) -> dict[str, Any]:
+        return super().tags() | {"made_from": self.made_from} | ({"start": self.start.digest} if self.start else {})
+
+    def described(self) -> dict[str, Any]:
+        settings, revision = self.settings, self.recipe.inputs["revision"]
+        return super().described() | {
+            "from": self.start and self.start.label,
+            "teacher": self.teacher and self.teacher.label,
+            "filter": settings.filter.model_dump(),
+            "model": settings.model.shaping(adapting=bool(self.start)) | ({"revision": revision} if revision else {}),
+            "train": settings.train.shaping(),
         }
-        dotted = {f"{stage}.{name}": str(value) for stage, each in sections.items() for name, value in each.items()}
-        return {"preset": self.preset, **({"from": start.label} if start else {}), **dotted}

@@ -11,8 +11,8 @@ from spanflow.qa_model.settings import FilterSettings, IngestSettings, ModelSett
 from spanflow.tasks.cache import Output, cached
 from spanflow.tasks.download import Downloads
 from spanflow.tasks.keys import Recipe
+from spanflow.tasks.parent import Parent
 from spanflow.tasks.stage import show, stage
-from spanflow.tasks.start import Start
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ def ingest(files: Downloads, settings: IngestSettings) -> Output:
 
 
 @stage("tokenize")
-def tokenize(corpus: Output, model: ModelSettings, start: Start | None) -> Output:
+def tokenize(corpus: Output, model: ModelSettings, start: Parent | None) -> Output:
     """Tokenize each training passage and question once, into Parquet."""
     inputs, settings = {"questions": corpus.digest("train/")}, {}
     subwords = model.architecture == "transformer"

@@ -5,11 +5,13 @@ from importlib.metadata import version
 from pathlib import Path
 
 import spanflow
-from spanflow.qa_model.bundle import Card
+from spanflow.qa_model.bundle import ENSEMBLE, Card, members_of
 
 
 def _engine(bundle: Path) -> list[str]:
     card = Card.load(bundle)
+    if card.architecture == ENSEMBLE:
+        return sorted({name for member in members_of(bundle) for name in _engine(member)})
     return ["onnxruntime"] if card.int8 else ["torch", "transformers" if card.architecture == "transformer" else "nltk"]
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from spanflow.qa_model.files import read_json
+from spanflow.qa_model.files import read_json, write_json
 from spanflow.tasks import registry, tracking
 from spanflow.tasks.answers import Exam, side
 from spanflow.tasks.cache import Output
@@ -36,34 +36,29 @@ class Registered:
 @stage("register", patient=True)
 def register(trained: Trained, scored: Output) -> Registered:
     """Make the model a version in MLflow, unless its training key is there already."""
-    order, scores = trained.order, scored.facts["scores"]
-    with Workspace().lock(f"register-{order.name}"), tracking.connected() as client:
-        if version := order.registered():
+    plan, scores = trained.plan, scored.facts["scores"]
+    with Workspace().lock(f"register-{plan.name}"), tracking.connected() as client:
+        if version := plan.registered():
             return Registered(version, cached=True)
-        run_id = tracking.run_for(client, order.name, order.key, order.params(), trained.model.digest)
+        run_id = tracking.run_for(client, plan.name, plan.key, plan.params(), trained.model.digest)
         _log_numbers(client, run_id, trained, scored)
         _log_files(client, run_id, trained, scored)
         client.set_terminated(run_id)
 
-        History.create(client, order.name)
+        History.create(client, plan.name)
         tags = {
-            "key": order.key,
+            **plan.tags(),
             "bundle": trained.model.digest,
-            "test": order.corpus.digest("test/"),
-            "preset": order.preset,
-            "made_from": order.made_from,
-            **({"start": order.start.digest} if order.start else {}),
-            "train_questions": order.corpus.facts["train_questions"],
             **{name: scores[name] for name in ("f1", "exact_match", "total")},
         }
         source = f"{client.get_run(run_id).info.artifact_uri}/model"
         mine = client.create_model_version(
-            order.name, source, run_id, {f"spanflow.{k}": str(v) for k, v in tags.items()}
+            plan.name, source, run_id, {f"spanflow.{k}": str(v) for k, v in tags.items()}
         )
-        first = registry.with_key(order.name, order.key)
+        first = registry.with_key(plan.name, plan.key)
         assert first
         if twin := first.number != int(mine.version):  # an identical run on another host got there first
-            client.delete_model_version(order.name, mine.version)
+            client.delete_model_version(plan.name, mine.version)
         log.info("register: %s.", first)
         return Registered(first, cached=twin)
 
@@ -72,20 +67,14 @@ def _log_numbers(client: MlflowClient, run_id: str, trained: Trained, scored: Ou
     from mlflow.entities import Dataset, DatasetInput, InputTag
 
     assert trained.output
-    order, facts = trained.order, trained.output.facts
+    plan, facts = trained.plan, trained.output.facts
     tracking.log_curve(client, run_id, read_json(trained.output.path / "curve.json"))
-    everything = {
-        **order.corpus.facts,
-        **order.windows.facts,
-        **facts,
-        **scored.facts["scores"],
-        **scored.facts["cost"],
-    }
-    tracking.log_metrics(client, run_id, [{k: v for k, v in everything.items() if isinstance(v, int | float)}])
-    for name in ("device", "torch"):
+    everything = {**plan.counts(), **facts, **scored.facts["scores"], **scored.facts["cost"]}
+    tracking.log_metrics(client, run_id, [{k: v for k, v in everything.items() if type(v) in (int, float)}])
+    for name in facts.keys() & {"device", "torch"}:
         client.set_tag(run_id, f"spanflow.{name}", facts[name])
     sets = {
-        part: Dataset(part, order.corpus.digest(f"{part}/"), "code", json.dumps({}))
+        part: Dataset(part, plan.corpus.digest(f"{part}/"), "code", json.dumps({}))
         for part in ("train", "validation", "test")
     }
     client.log_inputs(
@@ -98,15 +87,18 @@ def _log_files(client: MlflowClient, run_id: str, trained: Trained, scored: Outp
     from spanflow.qa_model.evaluation.report import render
 
     assert trained.output
-    order, exam = trained.order, Exam.at(trained.order.corpus.path / "test")
-    histograms, curve = order.windows.path / "histograms.json", trained.output.path / "curve.json"
-    described = replace(side(trained.model, exam), histograms=read_json(histograms), curve=read_json(curve))
+    plan, exam = trained.plan, Exam.at(trained.plan.corpus.path / "test")
+    lengths, curve = plan.histograms(), trained.output.path / "curve.json"
+    histograms = read_json(lengths) if lengths else {}
+    described = replace(side(trained.model, exam), histograms=histograms, curve=read_json(curve))
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         save_pyfunc(trained.output.path / "bundle", folder / "model")
         shutil.copytree(exam.folder, folder / "test")
-        for path in (histograms, curve, scored.path / "results.parquet", order.corpus.path / "rejected.parquet"):
+        for path in (curve, scored.path / "results.parquet", plan.corpus.path / "rejected.parquet"):
             shutil.copy(path, folder)
-        (folder / "histograms.png").write_bytes(plot_histograms([described.histograms]))
+        write_json(folder / "histograms.json", histograms)
+        if histograms:
+            (folder / "histograms.png").write_bytes(plot_histograms([histograms]))
         (folder / "report.html").write_text(render(exam.questions(), [described]), encoding="utf-8")
         client.log_artifacts(run_id, scratch)

@@ -1,6 +1,7 @@
 """What makes a function a stage: a Prefect task that shows as Cached when it had nothing to do."""
 
 import logging
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import wraps
@@ -62,7 +63,7 @@ def stage(name: str, patient: bool = False) -> Callable[[Callable[P, R]], Callab
 
 def cause_of(state: State) -> str:
     """Why a run failed, without the words that Prefect puts before a SpanflowError's message."""
-    return (state.message or "").rpartition("SpanflowError: ")[2]
+    return re.split("SpanflowError: |Unreachable: ", state.message or "")[-1]
 
 
 def show(key: str, description: str, content: str | list[dict[str, Any]]) -> None:

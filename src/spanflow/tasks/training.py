@@ -14,10 +14,12 @@ from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.training import ranks
 from spanflow.qa_model.training.checkpoint import Checkpoint
 from spanflow.qa_model.training.job import Job
+from spanflow.qa_model.training.teaching import teach
 from spanflow.qa_model.training.trainer import Progress
 from spanflow.tasks import store, torchrun
 from spanflow.tasks.cache import Output, cached
 from spanflow.tasks.order import Order
+from spanflow.tasks.stage import stage
 from spanflow.tasks.watch import watching
 from spanflow.tasks.workspace import Workspace
 
@@ -42,6 +44,16 @@ def _refuse_long_cpu_run(progress: Progress) -> None:
         )
 
 
+def _lessons(order: Order) -> Output:
+    """Have the teacher read the training questions."""
+
+    def build(out: Path) -> dict[str, Any]:
+        assert order.teacher
+        return teach(order.teacher.bundle, order.corpus.path / "train", _wanted(order), out)
+
+    return cached(order.lessons, build)
+
+
 def run_rank(order: Order, out: Path, expects_gpu: bool) -> dict[str, Any]:
     """What each process does. Only rank 0 keeps the checkpoint, reports, and writes to `out`."""
     device, settings, leader = device_for(order), order.settings, ranks.rank() == 0
@@ -57,13 +69,9 @@ def run_rank(order: Order, out: Path, expects_gpu: bool) -> dict[str, Any]:
             log.warning("train: this checkpoint is on this machine only. %s", error)
 
     folders = order.corpus.path, order.tokens.path, order.windows.path
-    job = Job(
-        *folders,
-        settings.model,
-        order.recipe.inputs["revision"],
-        settings.train,
-        order.start.bundle if order.start else None,
-    )
+    start = order.start.bundle if order.start else None
+    teacher = (order.teacher.bundle, _lessons(order).path) if order.teacher else None
+    job = Job(*folders, settings.model, order.recipe.inputs["revision"], settings.train, start, teacher, order.bar)
     with watching(order.name, order.key, order.params()) if leader else nullcontext(lambda _: None) as show:
 
         def report(progress: Progress) -> None:
@@ -76,10 +84,11 @@ def run_rank(order: Order, out: Path, expects_gpu: bool) -> dict[str, Any]:
 
 def train_here(order: Order, expects_gpu: bool = False) -> Output:
     def build(out: Path) -> dict[str, Any]:
+        taught = {"taught": not stage("teach")(_lessons)(order).cached} if order.teacher else {}
         several = device_for(order).type == "cuda" and torch.cuda.device_count() > 1
         if arguments := Workspace().torchrun or ("--standalone --nproc-per-node gpu" if several else None):
-            return torchrun.launch(arguments, order, out, expects_gpu)
-        return run_rank(order, out, expects_gpu)
+            return taught | torchrun.launch(arguments, order, out, expects_gpu)
+        return taught | run_rank(order, out, expects_gpu)
 
     order.gather()
     output = cached(order.recipe, build)

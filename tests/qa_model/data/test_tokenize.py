@@ -13,7 +13,7 @@ from spanflow.qa_model.data import tokenize
 from spanflow.qa_model.data.by_word import ByWord, reads_words_apart
 from spanflow.qa_model.data.fine_words import WORD_TOKENIZERS, FineTokenizer
 from spanflow.qa_model.data.subwords import SubwordTokenizer
-from spanflow.qa_model.data.tokenize import answer_tokens
+from spanflow.qa_model.data.tokens import answer_tokens
 from spanflow.qa_model.data.vectors import read_vectors
 from spanflow.qa_model.data.words import word_spans
 from spanflow.qa_model.hub import revision_of

@@ -10,23 +10,24 @@ from spanflow.qa_model.data.windows import Batch
 from spanflow.qa_model.data.words import WordTokenizer
 from spanflow.qa_model.models import WORD_MODELS, Transformer, packing
 from spanflow.qa_model.models.families import FAMILIES
+from spanflow.qa_model.models.matching import matches
 from spanflow.qa_model.models.word_model import WordConfig
-from spanflow.qa_model.training.loss import span_loss
+from spanflow.qa_model.training.loss import span_loss, teacher_loss
 from tests.support.data import article, random_encoder, run_job, sample_articles
 
 BATCH = Batch([np.arange(5, 9), np.arange(9, 11), np.arange(3, 9)], [np.arange(10, 17), np.arange(20, 32)], [0, 1, 0])
 
 
-def word_model(name):
+def word_model(name, **more):
     torch.manual_seed(0)
-    return WORD_MODELS[name](WordConfig(hidden=6, dropout=0), WordTokenizer([]), torch.randn(40, 5)).eval()
+    return WORD_MODELS[name](WordConfig(hidden=6, dropout=0, **more), WordTokenizer([]), torch.randn(40, 5)).eval()
 
 
 def alone(row):
     return BATCH.questions[row], BATCH.passages[BATCH.passage_of[row]]
 
 
-@pytest.mark.parametrize("preset", ["bilinear", "affinity", "tiny"])
+@pytest.mark.parametrize("preset", ["bilinear", "affinity", "coattention", "tiny"])
 def test_each_architecture_overfits_five_examples(prepared, tmp_path, preset):
     changes = {"train.epochs": 60, "train.patience": None, "train.learning_rate": 1e-3 if preset == "tiny" else 1e-2}
     job = prepared(
@@ -63,6 +64,67 @@ def test_affinity_gives_the_logits_of_agarwals_equations(row):
     logits = model(BATCH)[row, 1:]
     torch.testing.assert_close(logits[: len(p)], expected)
     assert logits[len(p) :].isneginf().all()
+
+
+@pytest.mark.parametrize("row", range(3))
+def test_coattention_gives_the_logits_of_the_papers_equations(row):
+    model = word_model("coattention", pool=3)
+    with torch.no_grad():
+        for parameter in model.parameters():
+            parameter.normal_()
+    q, d = (model.encoder.forwards(model.embedding(torch.tensor(ids)))[0] for ids in alone(row))
+    d, q = torch.cat([d, model.sentinels[:1]]), model.project(torch.cat([q, model.sentinels[1:]])).tanh()
+    over_passage, over_question = (d @ q.T).softmax(dim=0), (d @ q.T).softmax(dim=1)
+    both = torch.cat([d, over_question @ torch.cat([q, over_passage.T @ d], dim=1)], dim=1)[:-1]
+    u = model.fusion[0](both[None], torch.tensor([len(both)]))[0]
+
+    def scores(head, h):
+        r = head.guess(torch.cat([h, *u[guess]])).tanh()
+        m1 = (head.first_of_position(u) + head.first_of_guess(r)).view(len(u), 3, -1).amax(dim=1)
+        m2 = head.second(m1).view(len(u), 3, -1).amax(dim=1)
+        return head.score(torch.cat([m1, m2], dim=1)).amax(dim=1)
+
+    guess, state = [0, 0], None
+    for _ in range(4):
+        before, state = list(guess), model.cell(u[guess].flatten(), state)
+        guess[0] = int((start := scores(model.start, state[0])).argmax())
+        guess[1] = int((end := scores(model.end, state[0])).argmax())
+        if guess == before:
+            break
+    torch.testing.assert_close(
+        model(BATCH)[row, 1 : 1 + len(u)], torch.stack([start, end], dim=1), atol=1e-3, rtol=1e-3
+    )
+    torch.testing.assert_close(model.train()(BATCH)[..., 6:], model.eval()(BATCH))
+
+
+@pytest.mark.parametrize("name", WORD_MODELS)
+@pytest.mark.parametrize("bidirectional", [False, True])
+def test_no_setting_lets_a_question_depend_on_its_batch(name, bidirectional):
+    model = word_model(name, bidirectional=bidirectional, match=True, layers=2)
+    for row, logits in enumerate(model(BATCH)):
+        question, passage = alone(row)
+        torch.testing.assert_close(logits[: 1 + len(passage)], model(Batch([question], [passage], [0]))[0])
+
+
+def test_a_word_matches_itself_but_padding_and_unknown_words_do_not():
+    found = matches(torch.tensor([[3, 4, 3, 0]]), torch.tensor([[5, 3, 0]]), torch.eye(6))[0]
+    assert found[:, :2].tolist() == [[1, 0.5], [0, 0], [1, 0.5], [0, 0]]
+    assert (found[:, 2] > 0).tolist() == [True, False, True, False]
+
+
+def test_the_distance_loss_costs_a_far_guess_more_than_a_near_one_and_never_more_than_its_weight():
+    def added(guess):
+        logits, labels = torch.zeros(1, 400, 2).index_fill(1, torch.tensor(guess), 20), torch.tensor([[10, 10]])
+        return float((span_loss(logits, labels, None, 0.5) - span_loss(logits, labels, None))[0])
+
+    assert added(10) == pytest.approx(0, abs=1e-4) and 0.05 < added(11) < added(20) < added(399) < 0.5
+
+
+def test_the_teachers_loss_is_least_where_the_student_agrees():
+    teachers, slots = torch.randn(1, 3, 2), torch.tensor([[[2, 1], [0, 2], [1, 0]]])
+    student = torch.zeros(1, 3, 2).scatter(1, slots, teachers).requires_grad_()
+    for logits, flat in ((student, True), (student.flip(1), False)):
+        assert (torch.autograd.grad(teacher_loss(logits, slots, teachers).sum(), student)[0].abs().max() < 1e-6) == flat
 
 
 @pytest.mark.parametrize("family", [*sorted(FAMILIES), "modernbert", "mpnet"])

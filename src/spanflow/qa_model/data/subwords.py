@@ -91,7 +91,8 @@ class SubwordTokenizer:
                 tokens.append((number, (start, end)))
                 continue
             apart = self.backend.encode(list(word), is_pretokenized=True, add_special_tokens=False)
-            tokens += [(each, (start + at, start + at + 1)) for each, at in zip(apart.ids, apart.word_ids)]
+            places = [start + (at or 0) for at in apart.word_ids]
+            tokens += [(each, (at, at + 1)) for each, at in zip(apart.ids, places)]
         return [number for number, _ in tokens], [span for _, span in tokens]
 
     def pair_template(self) -> PairTemplate:

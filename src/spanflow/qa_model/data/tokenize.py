@@ -19,7 +19,7 @@ from spanflow.qa_model.data.questions import QuestionSet, gc_paused
 from spanflow.qa_model.data.scripts import words
 from spanflow.qa_model.data.subwords import SubwordTokenizer, longest_input
 from spanflow.qa_model.data.tokenized import list_column
-from spanflow.qa_model.data.tokens import Ints, Tokenizer, Tokens
+from spanflow.qa_model.data.tokens import Tokenizer, answer_tokens
 from spanflow.qa_model.data.vectors import read_vectors
 
 _CHARACTERS_AT_ONCE, _BY_WORD_AT_ONCE = 2**20, 2**23  # these bound the memory
@@ -54,15 +54,6 @@ def tokenize_as(train: Path, bundle: Path, out: Path) -> dict[str, Any]:
     (out / "tokenizer").mkdir()
     shutil.copy(bundle / kind.file, out / "tokenizer")
     return _write(QuestionSet.read(train), kind.load(bundle), out)
-
-
-def answer_tokens(tokens: Tokens, passage: Ints, start: Ints, end: Ints) -> tuple[Ints, Ints]:
-    """The first and last token that touch characters `start:end` of each passage. If none does, first > last."""
-    row = np.repeat(np.arange(len(tokens.ids)), tokens.ids.lengths) << 32  # lines the passages up on one axis
-    origin, shift = tokens.ids.bounds[passage], passage.astype(np.int64) << 32
-    first = np.searchsorted(row + tokens.ends.values, shift + start, side="right")
-    last = np.searchsorted(row + tokens.starts.values, shift + end, side="left") - 1
-    return first - origin, last - origin
 
 
 def _chunks(texts: Sequence[str], tokenizer: Tokenizer) -> Iterator[tuple[int, int]]:

@@ -50,6 +50,15 @@ class Tokens:
         return cls(flat, Ragged(edges[0::2], flat.bounds), Ragged(edges[1::2], flat.bounds))
 
 
+def answer_tokens(tokens: Tokens, passage: Ints, start: Ints, end: Ints) -> tuple[Ints, Ints]:
+    """The first and last token that touch characters `start:end` of each passage. If none does, first > last."""
+    row = np.repeat(np.arange(len(tokens.ids)), tokens.ids.lengths) << 32  # lines the passages up on one axis
+    origin, shift = tokens.ids.bounds[passage], passage.astype(np.int64) << 32
+    first = np.searchsorted(row + tokens.ends.values, shift + start, side="right")
+    last = np.searchsorted(row + tokens.starts.values, shift + end, side="left") - 1
+    return first - origin, last - origin
+
+
 class Tokenizer(Protocol):
     def passages(self, texts: Sequence[str]) -> Tokens:
         """Whole passages, with no special tokens and no truncation."""

@@ -14,6 +14,6 @@ def examine(reader: Reader, questions: QuestionSet) -> tuple[pl.DataFrame, dict[
     """The results, their summary, and the model's speed and size."""
     started = time.perf_counter()
     table = results.of_reader(questions, reader)
-    speed, (device, parameters) = len(questions) / (time.perf_counter() - started), reader.model.describe()
+    speed, (device, parameters) = len(questions) / (time.perf_counter() - started), reader.describe()
     cost = {"questions_per_second": speed, "device": device, "million_parameters": parameters / 1e6}
     return table, results.summary(table) | {"unknown_data": list(reader.unknown_data)}, cost

@@ -25,7 +25,10 @@ class Cropper:
         self.ends[[number for token, number in vocabulary.items() if _SENTENCE_END.search(token)]] = True
 
     def __call__(self, batch: Batch, labels: Ints, seeds: Ints) -> tuple[Batch, Ints]:
-        """A window with no answer is cut too, or its length would give it away."""
+        """A window with no answer is cut too, or its length would give it away.
+
+        A teacher's slots can follow each label. Those that are cut away become slot 0.
+        """
         passages = (batch.passages[at] for at in batch.passage_of)
         cropped, moved = zip(*map(self._crop, batch.questions, passages, labels, seeds))
         return Batch(batch.questions, list(cropped), list(range(len(cropped)))), np.stack(moved)
@@ -34,7 +37,7 @@ class Cropper:
         sentence = np.cumsum(self.ends[passage]) - self.ends[passage]
         likeness = _LUCK * np.random.default_rng(seed).random(sentence[-1] + 1)
         likeness += np.bincount(sentence, np.isin(passage, question) * self.rarity[passage])
-        if label.all():
-            likeness[sentence[label[0] - 1] : sentence[label[1] - 1] + 1] = np.inf
+        if (gold := label.ravel()[:2]).all():
+            likeness[sentence[gold[0] - 1] : sentence[gold[1] - 1] + 1] = np.inf
         kept = (likeness >= np.sort(likeness)[-_SENTENCES:][0])[sentence]
-        return passage[kept], np.cumsum(np.append(0, kept))[label]
+        return passage[kept], np.append(0, np.cumsum(kept) * kept)[label]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,6 +21,7 @@ from spanflow.qa_model.models import WORD_MODELS, SpanModel, Transformer
 from spanflow.qa_model.models.word_model import WordConfig
 from spanflow.qa_model.training import ranks
 from spanflow.qa_model.training.checkpoint import Checkpoint
+from spanflow.qa_model.training.lessons import Lessons
 from spanflow.qa_model.training.trainer import Progress, Trainer
 
 if TYPE_CHECKING:
@@ -36,6 +37,8 @@ class Job:
     revision: str | None
     train: TrainSettings
     start: Path | None = None  # a bundle to go on from, in place of the encoder or the vectors
+    teacher: tuple[Path, Path] | None = None  # its bundle, and its lessons
+    bar: Sequence[float] = ()
 
     def new_model(self) -> SpanModel:
         torch.manual_seed(self.train.seed)
@@ -62,7 +65,10 @@ class Job:
         reading = replace(Reading.of(read_json(self.filtered / "reading.json")), decoder=self.model.decoder)
         windows, labels = read_windows(self.tokenized, self.filtered, reading.question)
         validation = QuestionSet.read(self.ingested / "validation", self.train.validation_questions)
-        trainer = Trainer(model, (windows, labels), validation, reading, self.train, adapting=bool(self.start))
+        lessons = Lessons(self.teacher[1], self.tokenized) if self.teacher else None
+        trainer = Trainer(
+            model, (windows, labels), validation, reading, self.train, bool(self.start), lessons, self.bar
+        )
         reading, progress = trainer.run(checkpoint, report), trainer.progress
         assert progress.best
         facts = {
@@ -71,19 +77,22 @@ class Job:
             "best_validation_f1": progress.best["f1"],
             "training_seconds": progress.seconds,
             "parameters": model.describe()[1],
+            "rungs": progress.rungs,
+            "below_the_bar": progress.below_the_bar,
         }
         if ranks.rank() == 0:
             bundle = shutil.copytree(self.tokenized / "tokenizer", out / "bundle")
             model.save(bundle)
             origin = {"training_questions": len(np.unique(windows.question)), "revision": self.revision}
             card = Card(self.model.architecture, reading, origin)
-            if self.model.int8 and isinstance(model, Transformer):
+            if self.model.int8 and isinstance(model, Transformer) and not progress.below_the_bar:
                 from spanflow.qa_model.training.quantising import quantise
 
                 if int8 := quantise(model, reading, windows, validation, progress.best["f1"]):
                     (bundle / INT8).write_bytes(int8.graph)
                     card = replace(card, int8=int8.reading)
                     facts |= {"int8_validation_f1": int8.f1, "int8_cutoff": int8.cutoff}
-            card.save(bundle, np.load(self.ingested / "seen.npy"), [self.start] if self.start else [])
+            parents = [each for each in (self.start, self.teacher and self.teacher[0]) if each]
+            card.save(bundle, np.load(self.ingested / "seen.npy"), parents)
             write_json(out / "curve.json", progress.curve)
         return {**facts, "device": device.type, "ranks": ranks.world(), "torch": str(torch.__version__)}

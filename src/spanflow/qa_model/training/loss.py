@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+_TEMPERATURE = 2.0
 _HALF_COST = 4  # a guess this many tokens away costs half of what the furthest does
 
 
@@ -23,6 +24,14 @@ def span_loss(logits: Tensor, labels: Tensor, padded_to: int | None, distance: f
     if distance:
         losses = losses + distance * _expected_distance(logits, labels)
     return losses.sum(dim=0).view(rounds, 2).mean(dim=0)
+
+
+def teacher_loss(logits: Tensor, slots: Tensor, teachers: Tensor) -> Tensor:
+    """Cross-entropy against the logits `teachers` that a teacher gives these `slots`, both [B, K, 2], softened."""
+    rounds = logits.shape[2] // 2
+    own = (logits / _TEMPERATURE).log_softmax(dim=1).gather(1, slots.repeat(1, 1, rounds))
+    losses = -(teachers / _TEMPERATURE).softmax(dim=1).repeat(1, 1, rounds) * own
+    return _TEMPERATURE**2 * losses.sum(dim=(0, 1)).view(rounds, 2).mean(dim=0)
 
 
 def _expected_distance(logits: Tensor, labels: Tensor) -> Tensor:

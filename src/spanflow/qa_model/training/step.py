@@ -21,7 +21,8 @@ from spanflow.qa_model.models.thinning import thinned
 from spanflow.qa_model.training import ranks
 from spanflow.qa_model.training.budget import Pace
 from spanflow.qa_model.training.cropping import Cropper
-from spanflow.qa_model.training.loss import span_loss
+from spanflow.qa_model.training.lessons import Lessons
+from spanflow.qa_model.training.loss import span_loss, teacher_loss
 
 if TYPE_CHECKING:
     from spanflow.qa_model.settings import TrainSettings
@@ -30,10 +31,19 @@ log = logging.getLogger(__name__)
 
 
 class Stepper:
-    def __init__(self, model: SpanModel, windows: Windows, labels: Ints, settings: TrainSettings, window: int) -> None:
+    def __init__(
+        self,
+        model: SpanModel,
+        windows: Windows,
+        labels: Ints,
+        settings: TrainSettings,
+        window: int,
+        lessons: Lessons | None = None,
+    ) -> None:
         self.model, self.windows, self.labels = model, windows, labels
         self.padded_to = window if settings.mask == "after_loss" else None
         self.clip, self.distance = settings.clip or torch.inf, settings.distance
+        self.lessons, self.teacher_weight = lessons, settings.teacher_weight
         self.pieces = 1
         self.parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
         groups = [
@@ -81,15 +91,20 @@ class Stepper:
             log.warning("A batch did not fit in memory. From now on each is taken in %d pieces.", self.pieces)
 
     def _backward(self, rows: Ints, pace: Pace, weight: float, last: bool) -> Tensor:
-        device, batch, labels = self.model.device, self.windows.batch(rows), self.labels[rows]
+        device, batch, labels = self.model.device, self.windows.batch(rows), self.labels[rows, None]
+        if self.lessons:
+            slots, teachers = self.lessons.of(self.windows, rows)
+            labels = np.concatenate([labels, slots], axis=1)
         if self.cpu_encoder and pace.cropped:
             batch, labels = self._crop(batch, labels, rows)
         with self.replica.no_sync() if self.replica and not last else nullcontext():
             with mixed_precision(device):
                 logits = (self.replica or self.model)(batch)
-            losses = weight * span_loss(
-                logits, torch.from_numpy(labels).to(device, torch.long), self.padded_to, self.distance
-            )
+            targets = torch.from_numpy(labels).to(device, torch.long)
+            losses = weight * span_loss(logits, targets[:, 0], self.padded_to, self.distance)
+            if self.lessons:
+                taught = weight * teacher_loss(logits, targets[:, 1:], torch.from_numpy(teachers).to(device))
+                losses = losses.lerp(taught, self.teacher_weight)
             try:
                 (losses.sum() * ranks.world()).backward()  # DDP divides by the number of ranks
             except torch.OutOfMemoryError:

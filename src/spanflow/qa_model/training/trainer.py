@@ -9,7 +9,7 @@ from __future__ import annotations
 import logging
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -27,6 +27,7 @@ from spanflow.qa_model.reader import Reader
 from spanflow.qa_model.training import ranks
 from spanflow.qa_model.training.budget import Budget, Pace
 from spanflow.qa_model.training.checkpoint import Checkpoint, deferred_signals
+from spanflow.qa_model.training.lessons import Lessons
 from spanflow.qa_model.training.step import Stepper
 from spanflow.qa_model.training.validation import validate
 
@@ -46,6 +47,8 @@ class Progress:
     validation_due: bool = False
     curve: list[dict[str, float]] = field(default_factory=list)
     best: dict[str, Any] | None = None  # the step, F1 and reading of the best validation
+    rungs: list[float] = field(default_factory=list)  # the best F1 after each part of the budget, if there is a bar
+    below_the_bar: bool = False
 
     @property
     def seconds_left(self) -> float:
@@ -61,10 +64,13 @@ class Trainer:
         reading: Reading,
         settings: TrainSettings,
         adapting: bool = False,
+        lessons: Lessons | None = None,
+        bar: Sequence[float] = (),
     ) -> None:
+        """A `bar` splits the budget into equal parts. Training stops after one if its F1 is below the bar's."""
         self.model, self.windows, self.reading, self.settings = model, examples[0], reading, settings
-        self.validation = validation
-        self.stepper = Stepper(model, *examples, settings, reading.window)
+        self.validation, self.bar = validation, bar
+        self.stepper = Stepper(model, *examples, settings, reading.window, lessons)
         self.tokens = self.windows.tokens()
         self.budget = Budget(settings, int(self.tokens.sum()), model.describe()[1], adapting)
         self.plan = self._plan(0)
@@ -99,7 +105,7 @@ class Trainer:
             progress.seconds, stopping = ranks.from_leader(clock)
             progress.spent = self.budget.spent(progress.step, self.per_epoch, progress.seconds)
             periodic = progress.batch == 0 or progress.step % self.settings.validate_every == 0
-            progress.validation_due = periodic or progress.spent == 1
+            progress.validation_due = periodic or progress.spent == 1 or self._at_a_rung()
             save = (
                 stopping or progress.validation_due or progress.seconds - saved_at >= self.settings.checkpoint_seconds
             )
@@ -166,6 +172,15 @@ class Trainer:
         elif patience and progress.spent < 1 and progress.step - progress.best["step"] >= patience * self.per_epoch:
             log.info("Stopping early: validation F1 has not risen for %d epochs.", patience)
             progress.spent = 1.0
+        while self._at_a_rung():
+            progress.rungs.append(progress.best["f1"])
+            if progress.spent < 1 and progress.best["f1"] < self.bar[len(progress.rungs) - 1]:
+                progress.spent, progress.below_the_bar = 1.0, True
+                break
+
+    def _at_a_rung(self) -> bool:
+        passed = len(self.progress.rungs)
+        return passed < len(self.bar) and self.progress.spent >= (passed + 1) / (len(self.bar) + 1)
 
     def _weights(self) -> dict[str, Tensor]:
         return {name: value.detach() for name, value in self.model.named_parameters() if value.requires_grad}

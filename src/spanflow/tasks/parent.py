@@ -1,4 +1,4 @@
-"""A trained model that a run builds on, copied into the cache so that any worker can have it."""
+"""A trained model that a run starts from, learns from or combines, kept in the cache for any worker."""
 
 import shutil
 from pathlib import Path
@@ -6,7 +6,8 @@ from typing import Any, Self
 
 from pydantic import BaseModel
 
-from spanflow.qa_model.bundle import Card, tokenizer_files
+from spanflow.qa_model.bundle import ENSEMBLE, Card, tokenizer_files
+from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.files import value_digest
 from spanflow.tasks.cache import Output, cached
 from spanflow.tasks.keys import Recipe
@@ -14,7 +15,7 @@ from spanflow.tasks.models import Model
 from spanflow.tasks.registry import Version
 
 
-class Start(BaseModel):
+class Parent(BaseModel):
     label: str
     digest: str
     output: Output
@@ -43,6 +44,10 @@ class Start(BaseModel):
     @property
     def preset(self) -> str:
         """The one that it was trained with, or failing that its architecture's."""
+        if self.architecture == ENSEMBLE:
+            raise SpanflowError(
+                f"{self.label} is an ensemble, which cannot be trained. It can teach: see train.teacher."
+            )
         usual = "fast" if self.architecture == "transformer" else self.architecture
         return self.version.tags.get("spanflow.preset", usual) if self.version else usual
 

@@ -1,0 +1,104 @@
+"""The flows that look for a better model than one training gives: `sweep` and `ensemble`."""
+
+from dataclasses import asdict
+from typing import Any
+
+from prefect import flow
+
+from spanflow.flows.outcome import outcome
+from spanflow.flows.request import Config, Request, Sources, layered
+from spanflow.flows.running import announce_failure, running
+from spanflow.qa_model.errors import SpanflowError
+from spanflow.qa_model.presets import Changes
+from spanflow.qa_model.search import Search, Trial
+from spanflow.tasks.combine import combine
+from spanflow.tasks.download import download
+from spanflow.tasks.evaluate import evaluate
+from spanflow.tasks.models import Model
+from spanflow.tasks.order import Order
+from spanflow.tasks.prepare import filter_lengths, ingest, tokenize
+from spanflow.tasks.promote import promote
+from spanflow.tasks.register import register
+from spanflow.tasks.stage import show
+from spanflow.tasks.train import Trained, train
+from spanflow.tasks.trials import recorded, run_round
+
+
+@flow(persist_result=False, on_failure=[announce_failure], on_crashed=[announce_failure])
+def sweep(
+    search: Changes | None = None,
+    trials: int = 12,
+    at_once: int = 4,
+    data: Sources | None = None,
+    eval: Sources | None = None,
+    model: str | None = None,
+    name: str | None = None,
+    settings: Changes | None = None,
+    start_from: str | int | None = None,
+    mix: Sources | None = None,
+    config: Config | None = None,
+) -> dict[str, Any]:
+    """Search for the settings that do best on validation data. Only the winner is tested, registered and gated.
+
+    Args:
+        search: Such as "train.learning_rate=1e-5..1e-3" or "filter.passage=128,256". By default, rate and batch size.
+        trials: The most settings to try.
+        at_once: Trials in a round, which the gpu pool's workers share. Later rounds learn from earlier ones.
+        data: As for retrain, and so are the rest.
+    """
+    if min(trials, at_once) < 1:
+        raise SpanflowError("A sweep needs at least one trial, and at least one at once.")
+    config = layered(config, settings, data=data, eval=eval, model=model, name=name, start_from=start_from, mix=mix)
+    with running():
+        base = Request.started(config)
+        searching = Search(search, lambda changes: Request.started(config | changes).settings)
+        files = download(base.data, base.eval, base.mix)
+        corpus = ingest(files, base.settings.ingest)
+        orders: dict[int, Order] = {}
+
+        def order_for(trial: Trial) -> Order:
+            run = Request.started(config | trial.settings)
+            tokens = tokenize(corpus, run.settings.model, run.start)
+            windows = filter_lengths(tokens, run.settings.filter)
+            return orders.setdefault(trial.number, run.order(corpus, tokens, windows, trial.bar))
+
+        with recorded(base.name, searching, [corpus.digest(), base.settings.model_dump(), at_once]) as run_id:
+            for each in searching.rounds(trials, at_once):
+                run_round(each, order_for, run_id)
+        winner, rows = searching.winner(), list(map(asdict, searching.trials))
+        show("trials", f"Trial {winner.number} won", [row | {"settings": str(row["settings"])} for row in rows])
+        result = _put_to_the_gate(train(orders[winner.number]), download=files, ingest=corpus)
+    return {**result, "best": winner.settings, "best_trial": winner.number, "trials": rows, "sweep_run_id": run_id}
+
+
+@flow(persist_result=False, on_failure=[announce_failure], on_crashed=[announce_failure])
+def ensemble(
+    members: list[str | int],
+    data: Sources | None = None,
+    eval: Sources | None = None,
+    name: str | None = None,
+    settings: Changes | None = None,
+    config: Config | None = None,
+) -> dict[str, Any]:
+    """Combine several models into one, and promote it if it beats the champion.
+
+    Args:
+        members: Versions, aliases or hf:NAME. Answers are cut on the tokens of the first.
+        data: What they were trained on. Its validation side calibrates the ensemble, and its test side scores it.
+    """
+    config = layered(config, settings, data=data, eval=eval, name=name)
+    if "data" not in config:
+        raise SpanflowError("An ensemble is calibrated and tested on the data that made its members: give --data.")
+    with running():
+        run = Request.of(config)
+        models = [Model.named(member, run.name) for member in members]
+        files = download(run.data, run.eval, run.mix)
+        corpus = ingest(files, run.settings.ingest)
+        return _put_to_the_gate(combine(models, corpus, run.name, run.settings), download=files, ingest=corpus)
+
+
+def _put_to_the_gate(trained: Trained, **earlier: Any) -> dict[str, Any]:
+    scored = evaluate(trained, trained.plan.corpus)
+    registered = register(trained, scored)
+    decision = promote(registered.version, trained.plan.corpus, trained.plan.settings.gate)
+    return outcome(trained, scored, registered, decision, **earlier)

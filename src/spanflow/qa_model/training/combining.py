@@ -1,0 +1,28 @@
+"""Making one bundle of several. Nothing is trained, but its threshold and calibration are fitted like any model's."""
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from spanflow.qa_model.bundle import ENSEMBLE, MEMBERS, Card
+from spanflow.qa_model.data.fingerprints import fingerprints, pooled
+from spanflow.qa_model.data.questions import QuestionSet
+from spanflow.qa_model.ensemble import Ensemble
+from spanflow.qa_model.reader import Reader
+from spanflow.qa_model.training.validation import validate
+
+
+def combine(bundles: Sequence[Path], validation: Path, limit: int, device: str, out: Path) -> dict[str, Any]:
+    members = [Reader.load(bundle, device, full=False) for bundle in bundles]
+    reading = replace(members[0].reading, decoder="consensus", abstain_below=None, calibration=(1.0, 0.0))
+    questions = QuestionSet.read(validation, limit)
+    marks, reading = validate(ensemble := Ensemble(members, reading), questions)
+    for at, bundle in enumerate(bundles):
+        shutil.copytree(bundle, out / "bundle" / MEMBERS / str(at))
+    seen = pooled(list(map(fingerprints, questions.passages()[0])))
+    Card(ENSEMBLE, reading, {"members": len(bundles)}).save(out / "bundle", seen, bundles)
+    return {"best_validation_f1": float(np.mean(marks.f1)), "parameters": ensemble.describe()[1]}

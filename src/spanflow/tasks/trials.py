@@ -1,0 +1,77 @@
+"""Carrying out one round of a sweep, with each trial as a run under the sweep's own in MLflow."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from typing import Any
+
+from spanflow.qa_model.errors import SpanflowError, Unreachable
+from spanflow.qa_model.files import value_digest
+from spanflow.qa_model.search import Search, Trial
+from spanflow.tasks import tracking
+from spanflow.tasks.cache import Output
+from spanflow.tasks.order import Order
+from spanflow.tasks.stage import stage
+from spanflow.tasks.train import begin
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def recorded(name: str, search: Search, identity: Any) -> Iterator[str]:
+    """The sweep's run, which a resumed sweep carries on."""
+    space = {f"search.{setting}": str(each) for setting, each in search.space.items()}
+    with tracking.connected() as client:
+        run_id = tracking.run_for(client, name, value_digest([identity, space]), {"preset": "sweep", **space})
+        client.update_run(run_id, "RUNNING")
+    status = "FAILED"
+    try:
+        yield run_id
+        winner, status = search.winner(), "FINISHED"
+        with tracking.connected() as client:
+            client.log_dict(run_id, {"trials": list(map(asdict, search.trials))}, "trials.json")
+            client.log_metric(run_id, "best_validation_f1", winner.validation_f1 or 0)
+    finally:
+        with tracking.connected() as client:
+            client.set_terminated(run_id, status)
+
+
+@contextmanager
+def _failing_alone(trial: Trial) -> Iterator[None]:
+    """Settings that cannot work cost their trial. A missing worker or server stops the sweep, which can resume."""
+    try:
+        yield
+    except Unreachable:
+        raise
+    except SpanflowError as error:
+        trial.error = str(error)
+        log.warning("Trial %d failed. %s", trial.number, error)
+
+
+def run_round(trials: Sequence[Trial], order_for: Callable[[Trial], Order], sweep_run: str) -> None:
+    """All are begun before any is waited for, so they spread over the `gpu` pool's workers."""
+    begun = []
+    for trial in trials:
+        with _failing_alone(trial):
+            order = order_for(trial)
+            with tracking.connected() as client:
+                run_id = tracking.run_for(client, order.name, order.key, order.params())
+                client.set_tag(run_id, "mlflow.parentRunId", sweep_run)
+            begun.append((trial, run_id, begin(order)))
+    for trial, run_id, finish in begun:
+        with _failing_alone(trial):
+            _note(trial, stage(f"trial {trial.number}")(finish)())
+        with tracking.connected() as client:
+            client.set_tag(run_id, "spanflow.trial", trial.state)
+
+
+def _note(trial: Trial, output: Output) -> None:
+    facts = output.facts
+    trial.state, trial.cached = "stopped" if facts["below_the_bar"] else "finished", output.cached
+    trial.validation_f1, trial.rungs, trial.seconds = (
+        facts["best_validation_f1"],
+        facts["rungs"],
+        facts["training_seconds"],
+    )
+    log.info("Trial %d %s at validation F1 %.1f: %s", trial.number, trial.state, trial.validation_f1, trial.settings)
