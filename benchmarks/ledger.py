@@ -20,7 +20,12 @@ def _peak_gigabytes() -> float:
 def _measured(function: Callable[..., Figures], *arguments: Any) -> Figures:
     started, before = time.perf_counter(), _peak_gigabytes()
     figures = function(*arguments)
-    return {"seconds": time.perf_counter() - started, "gigabytes": _peak_gigabytes() - before, **figures}
+    return {
+        "seconds": time.perf_counter() - started,
+        "gigabytes": (peak := _peak_gigabytes()) - before,
+        "peak": peak,
+        **figures,
+    }
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 import tempfile
 import time
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,15 +15,15 @@ from spanflow.qa_model.data.tokenized import read_windows
 from spanflow.qa_model.data.windows import Batch, Windows
 from spanflow.qa_model.devices import pick_device
 from spanflow.qa_model.hub import revision_of
-from spanflow.qa_model.presets import resolve
+from spanflow.qa_model.presets import Changes, resolve
 from spanflow.qa_model.training.budget import Pace
 from spanflow.qa_model.training.checkpoint import Checkpoint
 from spanflow.qa_model.training.job import Job
 from spanflow.qa_model.training.step import Stepper
 
 
-def job_in(folder: Path, preset: str = "fast") -> Job:
-    settings = resolve(preset)
+def job_in(folder: Path, preset: str = "fast", changes: Changes | None = None) -> Job:
+    settings = resolve(preset, changes)
     revision = revision_of(settings.model.encoder) if settings.model.architecture == "transformer" else None
     return Job(folder / "ingest", folder / "tokenize", folder / "filter", settings.model, revision, settings.train)
 
@@ -33,23 +32,31 @@ def read(squad: Path) -> Figures:
     return check([(squad.name, squad)]).counts()
 
 
-def prepare(squad: Path, test: Path | None, folder: Path, preset: str = "fast", vectors: Path | None = None) -> Figures:
-    settings, job = resolve(preset), job_in(folder, preset)
+def prepare(
+    squad: Path,
+    test: Path | None,
+    folder: Path,
+    preset: str = "fast",
+    vectors: Path | None = None,
+    changes: Changes | None = None,
+) -> Figures:
+    settings, job = resolve(preset, changes), job_in(folder, preset, changes)
     for stage in (job.ingested, job.tokenized, job.filtered):
         stage.mkdir(parents=True, exist_ok=True)
     ingest([(squad.name, squad)], [(test.name, test)] if test else [], settings.ingest, job.ingested)
     if vectors:
-        facts = tokenize_words(job.ingested / "train", vectors, settings.model.dimensions, job.tokenized)
+        facts = tokenize_words(
+            job.ingested / "train", vectors, settings.model.dimensions, job.tokenized, settings.model.tokenizer
+        )
     else:
         facts = tokenize_subwords(job.ingested / "train", settings.model.encoder, job.revision, job.tokenized)
     return filter_by_length(job.tokenized, settings.filter, facts.get("longest_input"), job.filtered)
 
 
-def train(prepared: Path, minutes: float, seed: int, out: Path) -> Figures:
-    job = job_in(prepared)
-    job = replace(job, train=job.train.model_copy(update={"max_minutes": minutes, "seed": seed}))
+def train(prepared: Path, changes: Changes, out: Path, preset: str = "fast") -> Figures:
     with tempfile.TemporaryDirectory() as scratch:
-        return job.run(out, pick_device(), Checkpoint(Path(scratch, "checkpoint.pt")), lambda _: None)
+        checkpoint = Checkpoint(Path(scratch, "checkpoint.pt"))
+        return job_in(prepared, preset, changes).run(out, pick_device(), checkpoint, lambda _: None)
 
 
 class Copies(Windows):

@@ -36,9 +36,11 @@ class Run(NamedTuple):
         return ledger.folder / self.name / ("bundle" if self.side == "spanflow" else "")
 
     def train(self, ledger: Ledger, prepared: Path) -> dict[str, float]:
-        budget = self.minutes, self.seed, ledger.folder / self.name
+        out = ledger.folder / self.name
         if self.side == "spanflow":
-            return ledger.measure(self.name, ours.train, prepared, *budget)
+            changes = {"train.max_minutes": self.minutes, "train.seed": self.seed}
+            return ledger.measure(self.name, ours.train, prepared, changes, out)
+        budget = self.minutes, self.seed, out
         return ledger.measure(self.name, peer.train, prepared / "ingest" / "train", self.recipe, *budget)
 
     def score(self, ledger: Ledger, data: Path, engine: str | None = None) -> dict[str, float]:

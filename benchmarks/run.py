@@ -12,7 +12,9 @@ import ours
 import peer
 import peer_reader
 from ledger import Ledger, table
+from next_steps import next_steps
 from race import RUNS, Run, race
+from scale import scale
 
 ENGINES = {"transformers": "transformers, fp32", "onnxruntime": "ONNX Runtime, int8", "spanflow": "spanflow"}
 
@@ -45,9 +47,13 @@ def words(given: argparse.Namespace, ledger: Ledger) -> str:
     return table(["Windows a second", "A padded passage for each question", "spanflow"], rows)
 
 
+def _longest(given: argparse.Namespace) -> Run:
+    return max((run for run in given.runs if run.side == "spanflow"), key=lambda run: run.minutes)
+
+
 def reading(given: argparse.Namespace, ledger: Ledger) -> str:
     """One model, the longest trained by spanflow, run in each way."""
-    run = max((run for run in given.runs if run.side == "spanflow"), key=lambda run: run.minutes)
+    run = _longest(given)
     model, rows = run.model(ledger), []
     ledger.measure("export", peer_reader.export_int8, model, model.with_suffix(".onnx"))
     for engine, label in ENGINES.items():
@@ -67,11 +73,19 @@ def interfaces(given: argparse.Namespace, ledger: Ledger) -> str:
     ]
     small = ledger.measure("commands-100", commands.time_commands, *few)
     large = ledger.measure("commands-squad", commands.time_commands, given.train, given.dev)
-    titles = [title for title in small if title not in ("seconds", "gigabytes")]
+    titles = [title for title in small if title not in ("seconds", "gigabytes", "peak")]
     return table(["Seconds", "100 questions", "SQuAD"], [[t, f"{small[t]:.1f}", f"{large[t]:.1f}"] for t in titles])
 
 
-JOBS = {job.__name__: job for job in (preparing, training, reading, words, interfaces)}
+def growth(given: argparse.Namespace, ledger: Ledger) -> str:
+    return scale(ledger, given.train, given.dev, _longest(given).model(ledger))
+
+
+def steps(given: argparse.Namespace, ledger: Ledger) -> str:
+    return next_steps(ledger, given.train, given.vectors)
+
+
+JOBS = {job.__name__: job for job in (preparing, training, reading, words, interfaces, growth, steps)}
 
 
 def main() -> None:

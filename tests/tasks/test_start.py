@@ -31,10 +31,11 @@ def test_a_champion_that_was_made_from_this_data_and_these_settings_ends_the_run
 def test_a_hugging_face_reader_is_a_start_and_what_it_has_seen_stays_unknown(pipeline, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     cli("export", BUNDLES / "transformer", "--out", "reader")
-    first = spanflow.train(pipeline.data, start_from="hf:reader", settings=UNTRAINED)
+    as_it_is = {"train.max_steps": 0}
+    first = spanflow.train(pipeline.data, start_from="hf:reader", settings=as_it_is)
     before, after = (spanflow.load(each).model.network.qa_outputs.weight for each in ("hf:reader", 1))
-    assert before.allclose(after, atol=1e-5)
-    assert ran(spanflow.train(pipeline.data, start_from="champion", settings=UNTRAINED)) == []
+    assert before.equal(after)
+    assert ran(spanflow.train(pipeline.data, start_from="champion", settings=as_it_is)) == []
     mixed = spanflow.train(
         pipeline.data, start_from=1, mix=colours(tmp_path / "old.json", 300, 1000), settings=UNTRAINED
     )
@@ -45,5 +46,7 @@ def test_a_hugging_face_reader_is_a_start_and_what_it_has_seen_stays_unknown(pip
 def test_a_start_that_is_missing_or_of_another_kind_is_named(pipeline):
     with pytest.raises(SpanflowError, match="No model named 'spanflow' is registered"):
         pipeline(start_from="champion")
+    with pytest.raises(SpanflowError, match="0 only with --from"):
+        pipeline({"train.max_steps": 0})
     with pytest.raises(SpanflowError, match="architecture of transformer is transformer, not affinity"):
         pipeline(start_from=BUNDLES / "transformer")

@@ -22,8 +22,7 @@ def check(
     from spanflow.tasks.scoring import check_sources
 
     def show(result: Result) -> None:
-        counts = {name.replace("_", " "): count for name, count in result.items() if isinstance(count, int)}
-        output.table(list(counts), [list(counts.values())])
+        output.table(["", "count"], ((name.replace("_", " "), n) for name, n in result.items() if isinstance(n, int)))
         if len(result["files"]) > 1:
             output.table(list(result["files"][0]), (list(each.values()) for each in result["files"]))
         for title in ("rejections", "contradictions", "overlaps", "duplicates", "repairs"):

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 
 Result = dict[str, Any]
-_NOTES_SHOWN = 10
+_NOTES_SHOWN = 5
 _console = Console(markup=False, highlight=False, emoji=False)
 
 
@@ -48,7 +48,9 @@ def notes(title: str, listed: Sequence[Result], rest: str) -> None:
     """Remarks on rows of a file. `rest` says where those are that are not shown."""
     if listed:
         say(title + f" (the first {_NOTES_SHOWN}; {rest})" * (len(listed) > _NOTES_SHOWN), "bold")
-        table(list(listed[0]), (list(note.values()) for note in listed[:_NOTES_SHOWN]))
+        for file, place, id, reason in map(dict.values, listed[:_NOTES_SHOWN]):
+            say(f"  {file}, {place}{f' (id {id})' if id not in (None, place) else ''}: {reason}")
+        say("")
 
 
 def scores(result: Result) -> None:

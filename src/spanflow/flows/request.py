@@ -94,6 +94,8 @@ class Request:
         if not data:
             raise SpanflowError("The config's `data` names no source.")
         settings = resolve(preset, {name: value for name, value in config.items() if name not in _OPTIONS})
+        if settings.train.max_steps == 0 and config.get("from") is None:
+            raise SpanflowError("train.max_steps can be 0 only with --from, which names a model that is trained.")
         name = check_name(str(config.get("name", DEFAULT_NAME)))
         return cls(data, test, listed(config.get("mix")), preset, name, settings)
 

@@ -91,8 +91,8 @@ class ModelSettings(Section):
 class TrainSettings(Section):
     epochs: PositiveInt | None = None
     """Passes over the data. By default 2, up to 5 on small data, and as many as `max_steps` needs."""
-    max_steps: PositiveInt | None = None
-    """A budget in steps, which the learning-rate schedule is fitted into."""
+    max_steps: NonNegativeInt | None = None
+    """A budget in steps, which the learning-rate schedule is fitted into. With `--from`, 0 only calibrates."""
     max_minutes: PositiveFloat | None = None
     """A budget in minutes, likewise. Whichever budget ends first counts."""
     batch_tokens: PositiveInt = 2048

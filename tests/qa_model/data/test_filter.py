@@ -1,4 +1,7 @@
+import tracemalloc
+
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from spanflow import SpanflowError
@@ -20,6 +23,17 @@ def test_long_passages_are_windowed_with_the_label_in_the_right_place(prepared):
     assert labelled == set(COLOURS)
     assert len(set(windows.question[labels[:, 0] > 0])) == len(QuestionSet.read(job.ingested / "train"))
     assert (labels[:, 0] == 0).sum() == 2 * prepared.facts["windowed"] > 0
+
+
+def test_a_paper_gives_a_few_answerless_windows_and_its_tokens_stay_on_disk(prepared):
+    job = prepared("tiny", [article(number, words=12_000) for number in range(30)])
+    before = pa.total_allocated_bytes()
+    tracemalloc.start()
+    windows, labels = read_windows(job.tokenized, job.filtered, 64)
+    held, arrow = tracemalloc.get_traced_memory()[0], pa.total_allocated_bytes() - before
+    tracemalloc.stop()
+    assert (labels[:, 0] == 0).sum() == 2 * prepared.facts["kept_questions"] and windows.passages.lengths.min() > 12_000
+    assert held + arrow < windows.passages.lengths.sum()  # in memory, each token would take four bytes
 
 
 def test_dropping_counts_what_it_removes_and_leaves_the_test_set_whole(prepared):

@@ -31,6 +31,14 @@ def test_only_a_run_that_is_short_of_time_hurries():
     assert pace(1, 30, parameters=10**8)[0] == 1e-4
 
 
+@pytest.mark.parametrize(
+    ("minutes", "tokens", "spared"), [(10, 100_000, True), (10, 2_000_000, False), (None, 2e6, True)]
+)
+def test_a_budget_in_minutes_is_not_spent_on_validating_long_documents(minutes, tokens, spared):
+    budget = Budget(TrainSettings(max_minutes=minutes), 10**7, 10**7)
+    assert budget.can_spare(tokens, steps=300, seconds=100) == spared
+
+
 @given(st.lists(st.floats(1e-6, 1e3), min_size=2, max_size=30), st.data())
 def test_the_chances_add_up_to_the_quota(sizes, data):
     quota = data.draw(st.integers(1, len(sizes)))

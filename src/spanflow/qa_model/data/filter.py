@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from spanflow.qa_model.settings import FilterSettings
 
 PARTS = ("passage", "question", "answer")
+_LONG_ANSWER = 0.99  # overlap enough for the very longest would have a paper read twice over
 _SMALLEST_WINDOW = 128  # short training passages should not make a model read long ones in slivers
 
 
@@ -25,7 +26,7 @@ def _cap(lengths: pl.Series, setting: int | float) -> int:
     return setting if isinstance(setting, int) else max(int(lengths.quantile(setting, "higher") or 0), 1)
 
 
-def _reading(caps: dict[str, int], settings: FilterSettings, longest_input: int | None) -> Reading:
+def _reading(caps: dict[str, int], long_answer: int, settings: FilterSettings, longest_input: int | None) -> Reading:
     """A question in service may be longer than any in training, so reading allows it more than its cap."""
     question, window = max(caps["question"], Reading.question), caps["passage"]
     if isinstance(settings.passage, float):
@@ -37,7 +38,7 @@ def _reading(caps: dict[str, int], settings: FilterSettings, longest_input: int 
                 f"filter.passage is {window}, but this encoder has room for {longest_input - question}."
             )
         window = min(window, longest_input - question)
-    overlap = max(window // 3, min(caps["answer"], window // 2)) if settings.overlap is None else settings.overlap
+    overlap = max(window // 3, min(long_answer, window // 2)) if settings.overlap is None else settings.overlap
     if overlap >= window:
         raise SpanflowError(f"filter.overlap is {overlap}, and must be less than the window of {window} tokens.")
     return Reading(window, overlap, question, caps["answer"])
@@ -74,7 +75,7 @@ def filter_by_length(tokenized: Path, settings: FilterSettings, longest_input: i
     )
     lengths = {part: questions[f"{part}_length"] for part in PARTS}
     caps = {part: _cap(lengths[part], getattr(settings, part)) for part in PARTS}
-    reading = _reading(caps, settings, longest_input)
+    reading = _reading(caps, min(caps["answer"], _cap(lengths["answer"], _LONG_ANSWER)), settings, longest_input)
     caps["passage"] = reading.window
 
     over = {part: (lengths[part] > caps[part]).fill_null(False) for part in PARTS}

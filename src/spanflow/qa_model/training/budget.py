@@ -13,6 +13,7 @@ _FEWEST_BATCHES, _SMALLEST_BATCH, _FEWEST_STEPS = 32, 512, 400
 # A short run does best at a higher rate. A large encoder does not stand one.
 _RATE, _HIGHEST_RATE, _MOST_PARAMETERS = 1e-4, 3e-4, 50e6
 _ADAPTING_RATES = {True: 5e-5, False: 3e-5}  # a trained reader, small or large, has something to lose
+_MOST_FOR_VALIDATION = 0.1  # of a budget in minutes, for each but the last
 _CROPPED_UNTIL = 0.8  # of the budget; the rest shows the model whole passages again
 
 
@@ -46,6 +47,11 @@ class Budget:
         peak = self.settings.learning_rate or min(_RATE * shortfall ** (1 / 3), self.highest_rate)
         hurried = self.settings.shortcuts and shortfall > 1
         return Pace(peak * self._schedule(spent), hurried, hurried and spent < _CROPPED_UNTIL)
+
+    def can_spare(self, tokens: float, steps: int, seconds: float) -> bool:
+        """Whether there is time on the way to read so many tokens. Long documents can take longer than an epoch."""
+        needed = seconds * tokens / (steps * self.batch_tokens)
+        return needed <= _MOST_FOR_VALIDATION * 60 * (self.settings.max_minutes or math.inf)
 
     def _shares(self, steps: float, per_epoch: int, seconds: float) -> tuple[float, float]:
         return steps / self.steps(per_epoch), seconds / 60 / (self.settings.max_minutes or math.inf)

@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from spanflow.qa_model.settings import TrainSettings
 
 log = logging.getLogger(__name__)
+_CHARACTERS_IN_A_TOKEN = 4  # roughly
 
 
 @dataclass
@@ -76,7 +77,8 @@ class Trainer:
         self.plan = self._plan(0)
         self.per_epoch = len(self.plan)
         self.log_every = min(max(self.budget.steps(self.per_epoch) // 50, 1), 25)
-        self.progress = Progress()
+        self.validation_tokens = sum(map(len, validation.contexts)) / _CHARACTERS_IN_A_TOKEN
+        self.progress = Progress(spent=1.0, validation_due=True) if settings.max_steps == 0 else Progress()
         self.best_weights: dict[str, Tensor] = {}
         self.recent: list[tuple[Tensor, Ints, float]] = []  # losses, rows and seconds of the steps not yet logged
 
@@ -105,6 +107,7 @@ class Trainer:
             progress.seconds, stopping = ranks.from_leader(clock)
             progress.spent = self.budget.spent(progress.step, self.per_epoch, progress.seconds)
             periodic = progress.batch == 0 or progress.step % self.settings.validate_every == 0
+            periodic = periodic and self.budget.can_spare(self.validation_tokens, progress.step, progress.seconds)
             progress.validation_due = periodic or progress.spent == 1 or self._at_a_rung()
             save = (
                 stopping or progress.validation_due or progress.seconds - saved_at >= self.settings.checkpoint_seconds
