@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 __all__ = ["Answer", "Reader", "SpanflowError", "load", "train"]
 
 DEFAULT_NAME = "spanflow"  # of the model in the registry
+MOST_ANSWERS = 100  # to one question
 
 _MODULES = {
     "Answer": "qa_model.reader",

@@ -30,6 +30,11 @@ def test_overlap_with_a_test_set_is_shown_by_row(cli, tmp_path):
     assert sum(result["split"].values()) == 300
 
 
+def test_check_says_when_a_run_would_stop_for_want_of_data(cli, tmp_path):
+    assert "too small to split" in cli("check", colours(tmp_path / "two.json", 2), "--out", tmp_path / "new/a.xlsx")
+    assert "300 of the 300 training" in cli("check", "sample", "--eval", "sample", "--json")["stops"]
+
+
 def test_check_foretells_the_split_of_a_run(pipeline, cli, tmp_path):
     data = "--set=ingest.test=0.3", colours(tmp_path / "labels.json")
     counts = cli(*pipeline.command("prepare"), data[0], "--json")["counts"]

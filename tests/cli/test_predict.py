@@ -48,6 +48,13 @@ def test_ids_and_order_are_kept_and_a_bad_row_loses_nothing_else(cli, tmp_path):
             assert vars(Reader.load(MODEL).answer(row["question"], row["context"])).items() < written.items()
 
 
+def test_an_mrqa_question_with_a_broken_label_is_answered(cli, tmp_path):
+    qas = [{"qid": "a", "question": ASKED["question"], "detected_answers": [{"char_spans": 3}]}]
+    data = write_lines(tmp_path / "in.jsonl", [{"context": ASKED["context"], "qas": qas}])
+    cli("predict", MODEL, "--data", data, "--out", tmp_path / "out.json")
+    assert json.loads((tmp_path / "out.json").read_text()) == {"a": Reader.load(MODEL).answer(**ASKED).answer}
+
+
 def test_two_files_that_count_from_one_are_both_kept_or_else_refused(cli, tmp_path):
     (folder := tmp_path / "in").mkdir()
     (folder / "a.csv").write_text("ID;Question;Body\n1;Which colour?;ball red\n")

@@ -1,3 +1,4 @@
+import shutil
 import signal
 
 from spanflow.flows import local
@@ -25,9 +26,16 @@ def test_a_killed_sweep_resumes_stops_poor_trials_and_tests_only_its_winner(pipe
     assert len(nested) == 4 and [run.info.run_id for run in nested if "f1" in run.data.metrics] == [result["run_id"]]
 
 
-def test_length_caps_are_searched_and_the_same_sweep_again_does_nothing(pipeline, cli):
+def test_a_winner_with_the_settings_of_its_start_is_still_registered(pipeline, cli):
+    pipeline()
+    result = cli(*pipeline.command("sweep"), "--from", "champion", "--search", "train.seed=0,1", "--json")
+    assert (result["best"], result["version"], result["from"]) == ({"train.seed": 0}, 2, "spanflow v1")
+
+
+def test_length_caps_are_searched_and_the_same_sweep_again_does_nothing_even_after_pruning(pipeline, cli, home):
     command = *pipeline.command("sweep"), "--search", "filter.passage=4,32,64"
     shown = cli(*command)
     assert "failed" in shown and "won: --set filter.passage=" in shown
+    shutil.rmtree(home / "cache/train")
     again = cli(*command, "--json")
     assert ran(again) == [] and [each["cached"] for each in again["trials"]] == [False, True, True]

@@ -57,6 +57,19 @@ def test_a_checked_int8_reader_serves_and_needs_no_torch(job, tmp_path):
         Reader.load(bundle)
 
 
+def test_the_reader_that_serves_is_as_sure_as_it_is_right(prepared, tmp_path):
+    articles = [article(number) for number in range(400)]
+    for paragraph in (each["paragraphs"][0] for each in articles):
+        paragraph["qas"][1] |= {"answers": [{"text": paragraph["context"].split()[len(paragraph["context"]) % 20]}]}
+    job = prepared("tiny", articles, ENOUGH_FOR_INT8)
+    run_job(job, tmp_path / "out")
+    reader, questions = Reader.load(tmp_path / "out/bundle"), QuestionSet.read(job.ingested / "validation")
+    answers = reader.answer_many(questions.texts, questions.contexts)
+    right = np.mean([[each.answer] == gold for each, gold in zip(answers, questions.answers)])
+    assert isinstance(reader.model, Int8) and 0.3 < right < 0.7
+    assert np.mean([each.score for each in answers]) == pytest.approx(right, abs=0.02)
+
+
 def test_an_int8_reader_that_scores_lower_is_not_used(job, tmp_path, monkeypatch):
     untrained = job.new_model().network
     monkeypatch.setattr(quantising, "int8_graph", lambda _, *rest: int8_graph(untrained, *rest))

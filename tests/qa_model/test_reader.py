@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from spanflow import Reader, SpanflowError
 from spanflow.qa_model.decoding import best_spans
+from spanflow.qa_model.evaluation.calibration import calibrated, uncalibrated
 from tests.support.data import BUNDLES as FORMAT_1
 from tests.support.data import READER, TINY
 
@@ -128,12 +129,20 @@ def test_an_encoder_with_no_trained_head_is_not_a_reader():
         Reader.from_hugging_face(TINY)
 
 
-@pytest.mark.parametrize("architecture", ["affinity", "bilinear", "transformer", "int8"])
-def test_bundles_of_format_1_still_answer_as_they_did(architecture):
-    question, context, expected = json.loads((FORMAT_1 / "answers.json").read_text())[architecture]
-    assert vars(Reader.load(FORMAT_1 / architecture, "cpu").answer(question, context)) == pytest.approx(
-        expected | {"passage": 0},
-        abs=1e-2 if architecture == "int8" else 1e-4,  # 8-bit kernels round differently on each kind of CPU
+@pytest.mark.parametrize(
+    ("number", "name"),
+    [(1, name) for name in ("affinity", "bilinear", "transformer", "int8")]
+    + [(2, name) for name in ("ensemble", "ensemble/members/0", "ensemble/members/1")],
+)
+def test_bundles_of_every_format_still_answer_as_they_did(number, name):
+    folder = FORMAT_1.with_name(f"format-{number}")
+    question, context, expected = json.loads((folder / "answers.json").read_text())[name]
+    if name == "int8":  # format 1 fitted this calibration on top of the full model's, but applied it alone
+        expected["score"] = calibrated(calibrated(uncalibrated(expected["score"], 0.5, 1.0), 0.9, 0.2), 0.5, 1.0)
+    reader = Reader.load(folder / name, "cpu")
+    assert vars(reader.answer(question, context)) == pytest.approx(
+        {"passage": 0} | expected,
+        abs=1e-2 if "int8" in reader.describe()[0] else 1e-4,  # 8-bit kernels round differently on each kind of CPU
     )
 
 

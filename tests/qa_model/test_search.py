@@ -39,6 +39,11 @@ def test_a_small_space_is_tried_whole_and_once(space, count):
     assert len(tried) == len(set(tried)) == count
 
 
+def test_choices_are_tried_as_they_were_written():
+    tried = [trial.settings["filter.answer"] for trial in played("filter.answer=0.999,0.99999", 2, lambda _: 50).trials]
+    assert tried == [0.999, 0.99999]
+
+
 def test_a_range_has_the_kind_of_its_setting():
     space = search({"train.distance": "0..2", "filter.passage": "32..384", "filter.answer": "0.9..1.0"}).space
     assert [(type(each.low), each.log) for each in space.values()] == [(float, False), (int, True), (float, False)]
@@ -50,6 +55,9 @@ def test_a_range_has_the_kind_of_its_setting():
     [
         ("ingest.validation=0.1..0.3", "same validation questions"),
         ("train.rate=1..2", "no setting 'train.rate'"),
+        ("train.teacher=1..3", "choices and not a range"),
+        ("model.int8=0..1", "choices and not a range"),
+        ("model.hidden=32,64", "no effect"),
         ("train.epochs=3", "LOW..HIGH"),
         ("model.dropout=0..2", "model.dropout cannot be 2"),
         ("filter.passage=0.9..300", "different kinds"),

@@ -88,10 +88,11 @@ def test_serve_follows_a_promotion_and_a_rollback_and_outlasts_a_lost_alias(pipe
     with Service(command, tmp_path / "serve", health=f"{url}/ping") as server:
         assert serves(1) and pipeline()["promoted"] and serves(2)
         many = {"question": ASKED["question"], "contexts": ["ball dern.", ASKED["context"]]}
-        both = post(ASKED, many, params={"top_k": 2}).json()["predictions"]
+        both = post(ASKED | {"contexts": []}, many, params={"top_k": 2}).json()["predictions"]
         assert [(each["answer"], each["passage"], len(each["answers"])) for each in both] == [
             ("blue", n, 2) for n in (0, 1)
         ]
+        assert post(ASKED, many).status_code == 200
         assert post({"question": "Who?"}).status_code == post(ASKED, params={"top_k": 0}).status_code == 400
         assert cli("rollback") and serves(1)
         with tracking.connected() as client:

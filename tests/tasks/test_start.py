@@ -4,6 +4,9 @@ import pytest
 
 import spanflow
 from spanflow import SpanflowError
+from spanflow.qa_model.bundle import seen_by
+from spanflow.tasks.models import Model
+from spanflow.tasks.parent import Parent
 from tests.support.data import BUNDLES, UNTRAINED, colours
 from tests.support.runs import ran
 
@@ -41,6 +44,11 @@ def test_a_hugging_face_reader_is_a_start_and_what_it_has_seen_stays_unknown(pip
     )
     assert first["unknown_data"] == mixed["unknown_data"] == [f"hf:{tmp_path / 'reader'}"]
     assert mixed["counts"]["train_questions"] == 2 * first["counts"]["train_questions"]
+
+
+def test_a_bundle_read_as_a_hugging_face_folder_is_another_model():
+    bundle = BUNDLES / "transformer"
+    assert [len(seen_by(Parent.of(Model.named(each)).bundle)) > 0 for each in (f"hf:{bundle}", bundle)] == [False, True]
 
 
 def test_a_start_that_is_missing_or_of_another_kind_is_named(pipeline):

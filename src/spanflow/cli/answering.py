@@ -5,13 +5,13 @@ from typing import Annotated
 
 from typer import Option
 
-from spanflow import DEFAULT_NAME
+from spanflow import DEFAULT_NAME, MOST_ANSWERS
 from spanflow.cli import output
 from spanflow.cli.options import Abstain, Columns, Json, ModelArgument, Name
 from spanflow.cli.output import Result
 from spanflow.qa_model.errors import SpanflowError
 
-TopK = Annotated[int, Option(min=1, max=100, help="The most answers for each question.")]
+TopK = Annotated[int, Option(min=1, max=MOST_ANSWERS, help="The most answers for each question.")]
 
 
 def _read(file: Path) -> str:

@@ -1,5 +1,6 @@
 """What one run is asked to do: a config, with options laid over it so that each changes only itself."""
 
+import logging
 import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,7 +10,6 @@ from typing import Any, Self
 import yaml
 
 from spanflow import DEFAULT_NAME
-from spanflow.data import catalogue
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.presets import Changes, dotted, resolve
 from spanflow.qa_model.settings import Settings
@@ -17,9 +17,10 @@ from spanflow.tasks.cache import Output
 from spanflow.tasks.models import Model, names_a_version
 from spanflow.tasks.order import Order
 from spanflow.tasks.parent import Parent
-from spanflow.tasks.sources import is_path
+from spanflow.tasks.sources import is_path, own_test_set
 from spanflow.tasks.tracking import check_name
 
+log = logging.getLogger(__name__)
 Sources = str | list[str]
 Config = dict[str, Any]  # these options, and settings as in {"train.epochs": 3}
 SOURCES = ("data", "eval", "mix")
@@ -89,8 +90,7 @@ class Request:
     def of(cls, config: Config) -> Self:
         """What the config alone says. `started` also fetches the models that it names."""
         data, preset = listed(config.get("data", "squad")), str(config.get("model", "fast"))
-        has_own_test_set = len(data) == 1 and data[0] in catalogue.SQUAD
-        test = listed(config.get("eval")) or (data if has_own_test_set else [])
+        test = listed(config.get("eval")) or own_test_set(data)
         if not data:
             raise SpanflowError("The config's `data` names no source.")
         settings = resolve(preset, {name: value for name, value in config.items() if name not in _OPTIONS})
@@ -113,7 +113,17 @@ class Request:
                 raise SpanflowError(
                     f"The architecture of {start.label} is {start.architecture}, not {asked}: see --model."
                 )
+            kept = run.settings.model.unused(adapting=True) & {name.removeprefix("model.") for name in config}
+            if kept:
+                log.warning("%s keeps its own %s.", start.label, ", ".join(f"model.{name}" for name in sorted(kept)))
         return replace(run, start=start, teacher=teacher)
+
+    def pinned(self) -> Config:
+        """What must not move while a sweep runs: the versions that aliases named, and the validation questions."""
+        parents = {"from": self.start, "train.teacher": self.teacher}
+        versions = {role: each.version for role, each in parents.items() if each and each.version}
+        uris = {role: f"models:/{each.name}/{each.number}" for role, each in versions.items()}
+        return {**uris, "train.validation_questions": self.settings.train.validation_questions}
 
     def order(self, corpus: Output, tokens: Output, windows: Output, bar: Sequence[float] = ()) -> Order:
         asked = {name: getattr(self, name) for name in ("name", "preset", "settings", "start", "teacher")}

@@ -51,7 +51,8 @@ def sweep(
     config = layered(config, settings, data=data, eval=eval, model=model, name=name, start_from=start_from, mix=mix)
     with running():
         base = Request.started(config)
-        searching = Search(search, lambda changes: Request.started(config | changes).settings)
+        config |= base.pinned()
+        searching = Search(search, lambda changes: Request.started(config | changes).settings, bool(base.start))
         files = download(base.data, base.eval, base.mix)
         corpus = ingest(files, base.settings.ingest)
         orders: dict[int, Order] = {}
@@ -62,7 +63,8 @@ def sweep(
             windows = filter_lengths(tokens, run.settings.filter)
             return orders.setdefault(trial.number, run.order(corpus, tokens, windows, trial.bar))
 
-        with recorded(base.name, searching, [corpus.digest(), base.settings.model_dump(), at_once]) as run_id:
+        parents = [each and each.digest for each in (base.start, base.teacher)]
+        with recorded(base.name, searching, [corpus.digest(), base.settings.model_dump(), parents, at_once]) as run_id:
             for each in searching.rounds(trials, at_once):
                 run_round(each, order_for, run_id)
         winner, rows = searching.winner(), list(map(asdict, searching.trials))

@@ -5,7 +5,7 @@ Every later release must load what this one writes. docs/models.md describes the
 
 import re
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,7 +17,7 @@ from spanflow.qa_model.decoding import Decoder
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.files import read_json, write_json
 
-FORMAT = 1
+FORMAT = 2
 CARD = "spanflow.json"
 INT8 = "int8.onnx"
 SEEN = "seen.safetensors"
@@ -62,10 +62,11 @@ class Card:
         card = read_json(folder / CARD)
         if card["format"] > FORMAT:
             raise SpanflowError(f"{folder} has format {card['format']}, from a newer spanflow. Upgrade to load it.")
-        int8 = Reading.of(card["int8"]) if card.get("int8") else None
-        return cls(
-            card["architecture"], Reading.of(card["reading"]), card["origin"], int8, card.get("unknown_data", ())
-        )
+        reading, int8 = Reading.of(card["reading"]), Reading.of(card["int8"]) if card.get("int8") else None
+        if int8 and card["format"] == 1:  # its calibration is one to apply after the full model's
+            (slope, intercept), (first_slope, first_intercept) = int8.calibration, reading.calibration
+            int8 = replace(int8, calibration=(slope * first_slope, slope * first_intercept + intercept))
+        return cls(card["architecture"], reading, card["origin"], int8, card.get("unknown_data", ()))
 
 
 def members_of(folder: Path) -> list[Path]:

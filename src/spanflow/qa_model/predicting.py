@@ -10,12 +10,11 @@ from spanflow.qa_model.data.check import Note, flaw, printable
 from spanflow.qa_model.data.formats import read_rows
 from spanflow.qa_model.data.sheets import WRITERS
 from spanflow.qa_model.errors import SpanflowError
-from spanflow.qa_model.reader import Reader, as_record
+from spanflow.qa_model.reader import ANSWER_FIELDS, Reader, as_record, chunks
 
 OFFICIAL = ".json"
-_ROWS_AT_ONCE, _CHARACTERS_AT_ONCE, _MOST_LISTED = 256, 2**20, 1000
-_ANSWER = {"answer": str, "start": int, "end": int, "score": float, "passage": int}
-_COLUMNS = {"id": str, "question": str, **_ANSWER, "rank": int, "error": str, "file": str, "place": str}
+_ROWS_AT_ONCE, _MOST_LISTED = 512, 1000
+_COLUMNS = {"id": str, "question": str, **ANSWER_FIELDS, "rank": int, "error": str, "file": str, "place": str}
 
 
 class Asked(NamedTuple):
@@ -76,27 +75,16 @@ class Predicting:
             WRITERS[self.ending](path, _COLUMNS, records if self.ending == ".jsonl" else _row_for_each_answer(records))
 
     def _records(self, reader: Reader, advance: Callable[[int], None]) -> Iterator[dict[str, Any]]:
-        for batch in _batches(_asked(self.files, self.columns)):
+        for batch in chunks(_asked(self.files, self.columns), lambda each: each.passages, _ROWS_AT_ONCE):
             good = [each for each in batch if not each.error]
             found = iter(
                 reader.top_many([each.question for each in good], [each.passages for each in good], self.top_k)
             )
             for each in batch:
-                result = dict.fromkeys(_ANSWER) if each.error else as_record(next(found), self.top_k)
+                result = dict.fromkeys(ANSWER_FIELDS) if each.error else as_record(next(found), self.top_k)
                 origin = {"error": each.error, "file": each.file, "place": each.place}
                 yield {"id": each.id, "question": each.question, **result, **origin}
             advance(len(batch))
-
-
-def _batches(rows: Iterable[Asked]) -> Iterator[list[Asked]]:
-    batch, characters = [], 0
-    for row in rows:
-        batch.append(row)
-        characters += sum(map(len, row.passages))
-        if len(batch) == _ROWS_AT_ONCE or characters >= _CHARACTERS_AT_ONCE:
-            yield batch
-            batch, characters = [], 0
-    yield batch
 
 
 def _row_for_each_answer(records: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:

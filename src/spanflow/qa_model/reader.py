@@ -1,12 +1,13 @@
 """Answers from a trained model. Validation, evaluation, the command line and the served model all come through here."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Protocol, Self
+from typing import Any, Protocol, Self, TypeVar, get_type_hints
 
 import numpy as np
 
+from spanflow import MOST_ANSWERS
 from spanflow.qa_model.bundle import ENSEMBLE, INT8, Card, Reading, members_of, seen_by
 from spanflow.qa_model.data.scripts import has_surrogate
 from spanflow.qa_model.data.subwords import SubwordTokenizer, longest_input
@@ -19,8 +20,8 @@ from spanflow.qa_model.hub import revision_of
 from spanflow.qa_model.int8.runtime import Int8
 
 Context = str | Sequence[str]  # one passage, or many to look through
-MOST_ANSWERS = 100
-_QUESTIONS_AT_ONCE, _CHARACTERS_AT_ONCE = 2048, 2**22  # these bound the memory
+_CHARACTERS_FOR_EACH = 2048
+T = TypeVar("T")
 
 
 class Scorer(Protocol):
@@ -45,6 +46,9 @@ class Answer:
     end: int
     score: float
     passage: int = 0  # which of several it is from
+
+
+ANSWER_FIELDS: dict[str, type] = get_type_hints(Answer)
 
 
 def as_record(answers: Sequence[Answer], top_k: int) -> dict[str, Any]:
@@ -127,8 +131,9 @@ class Reader:
         return answers
 
     def find(self, questions: Sequence[str], contexts: Sequence[Context], top_k: int = 1) -> Iterator[Finding]:
+        questions, contexts = list(questions), list(contexts)  # a column of a data frame has its own index
         _require_askable(questions, contexts, top_k)
-        for rows in chunks([sum(map(len, _passages(context))) for context in contexts]):
+        for rows in chunks(range(len(contexts)), contexts.__getitem__):
             pairs = [(row, *each) for row in rows for each in enumerate(_passages(contexts[row]))]
             findings = {row: Finding() for row in rows}
             for at, page in self.pages([questions[row] for row, _, _ in pairs], [text for _, _, text in pairs]):
@@ -150,14 +155,17 @@ class Reader:
             yield owner[row], Page(tokens.starts[passage][within], tokens.ends[passage][within], logits)
 
 
-def chunks(characters: Sequence[int]) -> Iterator[range]:
-    """Runs of questions to read together, given how much text each is asked of."""
-    first = total = 0
-    for at, count in enumerate(characters, start=1):
-        total += count
-        if at - first == _QUESTIONS_AT_ONCE or total >= _CHARACTERS_AT_ONCE or at == len(characters):
-            yield range(first, at)
-            first, total = at, 0
+def chunks(questions: Iterable[T], context: Callable[[T], Context], most: int = 2048) -> Iterator[list[T]]:
+    """Runs of questions to read together, few enough and on little enough text to bound the memory."""
+    chunk, characters = list[T](), 0
+    for question in questions:
+        chunk.append(question)
+        characters += sum(map(len, _passages(context(question))))
+        if len(chunk) == most or characters >= most * _CHARACTERS_FOR_EACH:
+            yield chunk
+            chunk, characters = [], 0
+    if chunk:
+        yield chunk
 
 
 def _passages(context: Context) -> Sequence[str]:

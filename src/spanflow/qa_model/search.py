@@ -1,7 +1,7 @@
 """Which settings a sweep tries next, and the bar that each trial must clear on its way.
 
 The study lives in memory and is seeded. Told the same results, it makes the same suggestions, so an interrupted sweep
-resumes by replaying its trials from the cache and needs no database.
+resumes by replaying the trials on record and needs no database of its own.
 """
 
 import json
@@ -10,7 +10,7 @@ import statistics
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import product
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
@@ -52,14 +52,17 @@ def _distribution(name: str, given: Any, resolved: Callable[[dict[str, Any]], Se
             resolved({name: choice})
         return CategoricalDistribution(choices)
     stage, _, setting = name.partition(".")
-    low, high = sorted(getattr(getattr(resolved({name: each}), stage), setting) for each in ends)
-    if type(low) is not type(high):
-        raise SpanflowError(f"The ends of {name}={given} are of different kinds.")
+    numbers = [getattr(getattr(resolved({name: each}), stage, None), setting, None) for each in ends]
+    if set(map(type, numbers)) not in ({int}, {float}):
+        raise SpanflowError(f"The ends of {name}={given} are of different kinds, or it takes choices and not a range.")
+    low, high = sorted(cast(list[Any], numbers))
     return (IntDistribution if type(low) is int else FloatDistribution)(low, high, log=0 < 10 * low <= high)
 
 
 class Search:
-    def __init__(self, space: Changes | None, resolved: Callable[[dict[str, Any]], Settings]) -> None:
+    def __init__(
+        self, space: Changes | None, resolved: Callable[[dict[str, Any]], Settings], adapting: bool = False
+    ) -> None:
         """`resolved` lays changes over the sweep's own settings, and refuses those that are not allowed."""
         settings = resolved({})
         rate, tokens = settings.train.learning_rate or 1e-4, settings.train.batch_tokens
@@ -68,6 +71,9 @@ class Search:
             "train.batch_tokens": [tokens // 2, tokens, tokens * 2],
         }
         given: Mapping[str, Any] = dotted(space) or usual
+        if not given.keys() & {"model", "model.architecture"}:
+            for name in given.keys() & {f"model.{each}" for each in settings.model.unused(adapting)}:
+                raise SpanflowError(f"{name} has no effect on this model, so there is nothing to search.")
         self.space = {name: _distribution(name, each, resolved) for name, each in given.items()}
         self.seed, self.trials = settings.train.seed, list[Trial]()
 
@@ -85,7 +91,7 @@ class Search:
         while True:
             bar, asked = self._bar(), list[tuple[optuna.Trial, Trial]]()
             while len(asked) < at_once and len(self.trials) < trials and (suggested := next(suggestions, None)):
-                settings = {name: _rounded(value) for name, value in suggested.params.items()}
+                settings = {name: _rounded(value, self.space[name]) for name, value in suggested.params.items()}
                 if any(settings == earlier.settings for earlier in self.trials):
                     study.tell(suggested, state=TrialState.FAIL)
                     continue
@@ -110,5 +116,8 @@ class Search:
         return max(finished, key=lambda trial: trial.validation_f1 or 0)
 
 
-def _rounded(value: Any) -> Any:
-    return float(f"{value:.3g}") if isinstance(value, float) else value
+def _rounded(value: Any, drawn_from: BaseDistribution) -> Any:
+    """Short enough to type into a config."""
+    if not isinstance(drawn_from, FloatDistribution):
+        return value
+    return min(max(float(f"{value:.4g}"), drawn_from.low), drawn_from.high)

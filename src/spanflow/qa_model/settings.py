@@ -77,15 +77,18 @@ class ModelSettings(Section):
     int8: bool = True
     """For `transformer`: serve a quicker 8-bit form on the CPU, if it scores as well on the validation data."""
 
-    def shaping(self, adapting: bool) -> dict[str, Any]:
-        """Those that apply to this architecture. A run that is `adapting` a trained model keeps its shape."""
-        always, shape = {"architecture", "dropout", "train_embeddings", "decoder"}, {"encoder"}
+    def unused(self, adapting: bool) -> set[str]:
+        """Those that are for other architectures. A run that is `adapting` a trained model also keeps its shape."""
+        coattention = {"layers", "pool", "rounds"}
+        words = {"vectors", "dimensions", "hidden", "tokenizer", "bidirectional", "match", *coattention}
         if self.architecture == "transformer":
-            always.add("int8")
-        else:
-            shape = {"vectors", "hidden", "tokenizer", "bidirectional", "match"}
-            shape |= {"layers", "pool", "rounds"} if self.architecture == "coattention" else set()
-        return self.model_dump(include=always if adapting else always | shape)
+            return words | ({"encoder"} if adapting else set())
+        return {"encoder", "int8"} | (
+            words if adapting else coattention if self.architecture != "coattention" else set()
+        )
+
+    def shaping(self, adapting: bool) -> dict[str, Any]:
+        return self.model_dump(exclude=self.unused(adapting) | {"dimensions"})  # the vectors' own width is what counts
 
 
 class TrainSettings(Section):

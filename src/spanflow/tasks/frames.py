@@ -1,6 +1,5 @@
 """A reader behind MLflow's interface for models, which takes and gives data frames."""
 
-from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -11,10 +10,10 @@ from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 from mlflow.types.schema import AnyType, Array, DataType, Object, Property
 
 from spanflow.qa_model.errors import SpanflowError
-from spanflow.qa_model.reader import Answer, Reader, as_record
+from spanflow.qa_model.reader import ANSWER_FIELDS, Reader, as_record
 
-_KINDS = {str: DataType.string, int: DataType.long, float: DataType.double}
-_ANSWER = {field.name: _KINDS[field.type] for field in fields(Answer)}  # type: ignore[index]
+_KINDS: dict[type, DataType] = {str: DataType.string, int: DataType.long, float: DataType.double}
+_ANSWER = {name: _KINDS[kind] for name, kind in ANSWER_FIELDS.items()}
 SIGNATURE = ModelSignature(
     Schema(
         [
@@ -43,7 +42,7 @@ class FrameReader:
         top_k = (params or {}).get("top_k", 1)
         one, many = (frame[name] if name in frame else [None] * len(frame) for name in ("context", "contexts"))
         contexts: list[Any] = [
-            list(each) if isinstance(each, list | np.ndarray) else text for text, each in zip(one, many)
+            list(each) if isinstance(each, list | np.ndarray) and len(each) else text for text, each in zip(one, many)
         ]
         try:
             found = self.reader.top_many(list(frame["question"]), contexts, top_k)

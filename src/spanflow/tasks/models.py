@@ -44,7 +44,7 @@ class Model:
     def named(cls, model: str | int | Path, name: str = DEFAULT_NAME) -> Self:
         text = str(model)
         if text.startswith("hf:"):
-            return cls(text, revision_of(text[3:]), text[3:])
+            return cls(text, f"hf:{revision_of(text[3:])}", text[3:])
         if uri := re.fullmatch(r"models:/([^/@]+)[/@](.+)", text):
             return cls.of_version(registry.get(*uri.groups()))
         folder = Path(text).expanduser()

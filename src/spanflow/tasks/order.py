@@ -71,7 +71,7 @@ class Order(Plan):
 
     def registered(self) -> Version | None:
         """The version that this order has made before, or its start if that has already learnt all that it would."""
-        start = self.start.version if self.start else None
+        start = self.start.version if self.start and not self.bar else None  # a trial has been trained regardless
         if start and start.name == self.name and start.tags.get("spanflow.made_from") == self.made_from:
             return start
         return super().registered()

@@ -24,12 +24,18 @@ class Parent(BaseModel):
     @classmethod
     def of(cls, model: Model) -> Self:
         def build(out: Path) -> dict[str, Any]:
+            from spanflow.qa_model.data.subwords import longest_input
+
             with model.bundle() as bundle:
                 architecture = Card.load(bundle).architecture
                 shutil.copytree(bundle, out / "bundle")
-            return {"architecture": architecture, "tokenizer": tokenizer_files(out / "bundle")}
+                room = longest_input(str(bundle), None) if architecture == "transformer" else None
+                return {"architecture": architecture, "tokenizer": tokenizer_files(bundle), "longest_input": room}
 
-        output = cached(Recipe(stage="model", inputs={"digest": model.digest}), build)
+        recipe = Recipe(stage="model", inputs={"digest": model.digest})
+        if isinstance(model.source, str):
+            recipe = Recipe.of("model", "spanflow.qa_model.adopting", ["transformers"], recipe.inputs, {})
+        output = cached(recipe, build)
         version = model.source if isinstance(model.source, Version) else None
         return cls(label=model.label, digest=model.digest, output=output, version=version)
 
@@ -54,4 +60,5 @@ class Parent(BaseModel):
     @property
     def tokenizer(self) -> str:
         """A digest that training leaves as it is, so that going on from a newer version tokenizes nothing again."""
-        return value_digest([self.output.files[f"bundle/{name}"] for name in self.output.facts["tokenizer"]])
+        files = [self.output.files[f"bundle/{name}"] for name in self.output.facts["tokenizer"]]
+        return value_digest([files, self.output.facts["longest_input"]])

@@ -11,7 +11,7 @@ from spanflow.qa_model.data.sheets import WRITERS, ending
 from spanflow.qa_model.files import replacing
 from spanflow.qa_model.settings import IngestSettings
 from spanflow.tasks.models import Model
-from spanflow.tasks.sources import readable, require_apart
+from spanflow.tasks.sources import own_test_set, readable, require_apart
 
 log = logging.getLogger(__name__)
 Columns = Mapping[Any, str] | None
@@ -34,11 +34,12 @@ def check_sources(
     if out:
         write = WRITERS[ending(str(out))]
         require_apart(str(out), [*sources, *test])
-    with readable(sources) as files, gc_paused():
-        checked = check(files, settings.columns)
-        summary, notes = audit(checked, questions_to_score(test, settings.columns) if test else None, settings)
+    with readable(sources) as files, readable(test or own_test_set(sources), test=True) as test_files, gc_paused():
+        given = check(test_files, settings.columns, to_score=True) if test_files else None
+        summary, notes = audit(check(files, settings.columns), given, settings)
     if out:
         rows = ({"kind": kind[:-1], **note._asdict()} for kind, listed in notes.items() for note in listed)
+        out.parent.mkdir(parents=True, exist_ok=True)
         with replacing(out) as draft:
             write(draft, dict.fromkeys(["kind", *Note._fields], str), rows)
     return summary | {kind: [note._asdict() for note in listed] for kind, listed in notes.items()}

@@ -136,6 +136,11 @@ def _files(source: str, test: bool) -> list[SourceFile]:
     raise SpanflowError(f"{source} has no data files. Their names must end in one of {', '.join(SUFFIXES)}.")
 
 
+def own_test_set(sources: Sequence[str]) -> list[str]:
+    """SQuAD alone is tested on its dev file."""
+    return list(sources) if len(sources) == 1 and sources[0] in catalogue.SQUAD else []
+
+
 def source_files(sources: Sequence[str], test: bool = False) -> list[SourceFile]:
     """A file that two sources both name counts once."""
     return list({file.location: file for source in sources for file in _files(source, test)}.values())

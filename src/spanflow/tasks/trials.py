@@ -1,5 +1,6 @@
 """Carrying out one round of a sweep, with each trial as a run under the sweep's own in MLflow."""
 
+import json
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -10,12 +11,12 @@ from spanflow.qa_model.errors import SpanflowError, Unreachable
 from spanflow.qa_model.files import value_digest
 from spanflow.qa_model.search import Search, Trial
 from spanflow.tasks import tracking
-from spanflow.tasks.cache import Output
 from spanflow.tasks.order import Order
 from spanflow.tasks.stage import stage
 from spanflow.tasks.train import begin
 
 log = logging.getLogger(__name__)
+_FACTS = "spanflow.trial"  # a tag with its outcome, which outlasts a pruned cache
 
 
 @contextmanager
@@ -58,20 +59,24 @@ def run_round(trials: Sequence[Trial], order_for: Callable[[Trial], Order], swee
             with tracking.connected() as client:
                 run_id = tracking.run_for(client, order.name, order.key, order.params())
                 client.set_tag(run_id, "mlflow.parentRunId", sweep_run)
-            begun.append((trial, run_id, begin(order)))
+                earlier = client.get_run(run_id).data.tags.get(_FACTS)
+            if earlier:
+                _note(trial, json.loads(earlier), cached=True)
+            else:
+                begun.append((trial, run_id, begin(order)))
     for trial, run_id, finish in begun:
         with _failing_alone(trial):
-            _note(trial, stage(f"trial {trial.number}")(finish)())
+            output = stage(f"trial {trial.number}")(finish)()
+            _note(trial, output.facts, output.cached)
         with tracking.connected() as client:
-            client.set_tag(run_id, "spanflow.trial", trial.state)
+            client.set_terminated(run_id, "FAILED" if trial.error else "FINISHED")
+            if not trial.error:
+                client.log_metric(run_id, "best_validation_f1", output.facts["best_validation_f1"])
+                client.set_tag(run_id, _FACTS, json.dumps(output.facts))
 
 
-def _note(trial: Trial, output: Output) -> None:
-    facts = output.facts
-    trial.state, trial.cached = "stopped" if facts["below_the_bar"] else "finished", output.cached
-    trial.validation_f1, trial.rungs, trial.seconds = (
-        facts["best_validation_f1"],
-        facts["rungs"],
-        facts["training_seconds"],
-    )
+def _note(trial: Trial, facts: dict[str, Any], cached: bool) -> None:
+    trial.state, trial.cached = "stopped" if facts["below_the_bar"] else "finished", cached
+    trial.validation_f1, trial.rungs = facts["best_validation_f1"], facts["rungs"]
+    trial.seconds = facts["training_seconds"]
     log.info("Trial %d %s at validation F1 %.1f: %s", trial.number, trial.state, trial.validation_f1, trial.settings)

@@ -71,7 +71,7 @@ def test_squad_as_annotation_tools_export_it(read):
         Row("data[0].paragraphs[0].qas[0]", "0", "Where?", PASSAGE, PARIS, "0"),
         Row("data[0].paragraphs[0].qas[1]", "1", "Why?", PASSAGE, (), "0"),
         Row("data[0].paragraphs[0].qas[2]", "2", "Who?", PASSAGE, None, "0"),
-        Row("data[0].paragraphs[0].qas[3]", problem="it has no 'question'"),
+        Row("data[0].paragraphs[0].qas[3]", "3", context=PASSAGE, problem="it has no 'question'"),
         Row("data[0].paragraphs[1]", problem="the paragraph has no list named 'qas'"),
     ]
 

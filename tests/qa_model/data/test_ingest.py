@@ -61,7 +61,11 @@ def test_earlier_data_is_mixed_in_on_its_own_sides_and_never_into_the_test_set(t
     earlier, _ = split(tmp_path / "earlier", map(article, range(1000, 1400)))
     alone, _ = split(tmp_path / "own", map(article, range(100)))
     own, old = ([(name, tmp_path / name / "data.json")] for name in ("own", "earlier"))
-    counts = ingest(own, [], IngestSettings(mix=2), tmp_path, old + own)
+    copies = [article(number) | {"title": f"Copy {number}"} for number in range(100)]
+    for each in copies:
+        each["paragraphs"][0]["context"] += " "
+    write_squad(tmp_path / "copies.json", copies)
+    counts = ingest(own, [], IngestSettings(mix=2), tmp_path, [*old, ("copies", tmp_path / "copies.json")])
     mixed = [(each.id, side) for side in SIDES for each in QuestionSet.read(tmp_path / side).questions]
     added = set(mixed) - set(alone.items())
     assert len(mixed) == 200 + len(added) and added <= earlier.items() and "test" not in dict(added).values()

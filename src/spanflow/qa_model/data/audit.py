@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from spanflow.qa_model.data.check import Checked, Note
 from spanflow.qa_model.data.scripts import normalised
-from spanflow.qa_model.data.split import LEAK, SIDES, split
+from spanflow.qa_model.data.split import LEAK, SIDES, require_usable, split
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.evaluation.metrics import official_words
 
@@ -36,7 +36,7 @@ def audit(
     }
     by_file = {name: Counter(each.file for each in listed) for name, listed in tallies.items()}
     try:
-        checked.require(settings.max_rejected)
+        require_usable(checked, test, rows, settings)
         stops = None
     except SpanflowError as error:
         stops = str(error)

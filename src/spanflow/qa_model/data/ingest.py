@@ -12,8 +12,7 @@ import polars as pl
 from spanflow.qa_model.data.check import Checked, Note, check
 from spanflow.qa_model.data.fingerprints import pooled, stable_hash
 from spanflow.qa_model.data.questions import QuestionSet, gc_paused
-from spanflow.qa_model.data.split import LEAK, SIDES, split
-from spanflow.qa_model.errors import SpanflowError
+from spanflow.qa_model.data.split import LEAK, SIDES, require_usable, split
 
 if TYPE_CHECKING:
     from spanflow.qa_model.settings import IngestSettings
@@ -25,14 +24,11 @@ Files = Sequence[tuple[str, Path]]
 def ingest(data: Files, test_data: Files, settings: IngestSettings, out: Path, mix: Files = ()) -> dict[str, Any]:
     """Write `train/`, `validation/`, `test/`, `seen.npy` and `rejected.parquet`, and return the counts."""
     checked = check(data, settings.columns)
-    checked.require(settings.max_rejected)
     given = check(test_data, settings.columns, to_score=True)
-    if test_data:
-        given.require(settings.max_rejected)
     rows, learnt = split(checked, settings, given.kept.passages()[0], has_test_set=bool(test_data))
+    require_usable(checked, given if test_data else None, rows, settings)
     sets = {side: checked.kept.take(rows[side]) for side in SIDES} | ({"test": given.kept} if test_data else {})
     leaked = [checked.note(row, LEAK) for row in rows[LEAK]]
-    _require_enough(sets, len(checked.kept.passages()[0]), len(leaked), len(checked.kept))
     rejected, mixed = [*checked.rejected, *given.rejected], {}
     if mix:
         earlier = check(mix, settings.columns)
@@ -58,28 +54,14 @@ def ingest(data: Files, test_data: Files, settings: IngestSettings, out: Path, m
 def _mix_in(earlier: Checked, sets: dict[str, QuestionSet], learnt: dict[str, Any], settings: IngestSettings) -> int:
     """Earlier questions keep their own sides, so that the model that they made can still be compared on its test set.
 
-    A passage of the new data stays as that has it, which may be with corrected labels.
+    Copies of the new data's passages are left out: they could be on another side, or have labels since corrected.
     """
-    rows, known = split(earlier, settings, sets["test"].passages()[0])
-    own, count = set(learnt), 0
+    rows, known = split(earlier, settings, [*sets["test"].passages()[0], *learnt])
+    count = 0
     for side in ("train", "validation"):
-        offered = [each for each in earlier.kept.take(rows[side]).questions if each.context not in own]
-        offered.sort(key=lambda question: stable_hash(question.text))
+        offered = sorted(earlier.kept.take(rows[side]).questions, key=lambda question: stable_hash(question.text))
         taken = offered[: round(settings.mix * len(sets[side]))]
         sets[side].questions.extend(taken)
         learnt |= {question.context: known[question.context] for question in taken}
         count += len(taken)
     return count
-
-
-def _require_enough(sets: dict[str, QuestionSet], passages: int, leaked: int, total: int) -> None:
-    if 2 * leaked > total:
-        raise SpanflowError(
-            f"{leaked:,} of the {total:,} training questions are on passages of the test set, or on near copies of "
-            "them, which leaves too little to train on. Give a test set of other passages."
-        )
-    if empty := [side for side, questions in sets.items() if not questions]:
-        raise SpanflowError(
-            f"The data is too small to split: its {passages} distinct passage(s) leave none for {' or '.join(empty)}. "
-            "Add passages (some 30 are enough), or change ingest.validation and ingest.test."
-        )

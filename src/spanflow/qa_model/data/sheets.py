@@ -41,7 +41,7 @@ def _delimited(separator: str, path: Path, columns: Columns, rows: Rows) -> None
 def _workbook(path: Path, columns: Columns, rows: Rows) -> None:
     from xlsxwriter import Workbook
 
-    with Workbook(path, {"constant_memory": True}) as book:
+    with path.open("wb") as file, Workbook(file, {"constant_memory": True}) as book:
         sheet = book.add_worksheet()
         sheet.write_row(0, 0, list(columns))
         for number, row in enumerate(rows, start=1):

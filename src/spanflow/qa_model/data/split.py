@@ -11,6 +11,7 @@ import numpy as np
 from spanflow.qa_model.data.check import Checked
 from spanflow.qa_model.data.fingerprints import fingerprints, overlapping, stable_hash
 from spanflow.qa_model.data.scripts import normalised
+from spanflow.qa_model.errors import SpanflowError
 
 if TYPE_CHECKING:
     from spanflow.qa_model.settings import IngestSettings
@@ -41,6 +42,24 @@ def split(checked: Checked, settings: IngestSettings, tested: Sequence[str] = ()
     for row, question in enumerate(checked.kept.questions):
         rows[side_of[question.context]].append(row)
     return Split(rows, learnt)
+
+
+def require_usable(
+    checked: Checked, test: Checked | None, rows: dict[str, list[int]], settings: IngestSettings
+) -> None:
+    """Stop, saying why, if a run should not go on with this data."""
+    for each in filter(None, (checked, test)):
+        each.require(settings.max_rejected)
+    if 2 * len(rows[LEAK]) > len(checked.kept):
+        raise SpanflowError(
+            f"{len(rows[LEAK]):,} of the {len(checked.kept):,} training questions are on passages of the test set, or "
+            "on near copies of them, which leaves too little to train on. Give a test set of other passages."
+        )
+    if empty := [side for side in SIDES if not rows[side] and not (test and side == "test")]:
+        raise SpanflowError(
+            f"The data is too small to split: its {len(checked.kept.passages()[0])} distinct passage(s) leave none for "
+            f"{' or '.join(empty)}. Add passages (some 30 are enough), or change ingest.validation and ingest.test."
+        )
 
 
 def _side(name: str, settings: IngestSettings) -> str:

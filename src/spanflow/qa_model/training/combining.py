@@ -18,7 +18,7 @@ from spanflow.qa_model.training.validation import validate
 
 def combine(bundles: Sequence[Path], validation: Path, limit: int, device: str, out: Path) -> dict[str, Any]:
     members = [Reader.load(bundle, device, full=False) for bundle in bundles]
-    reading = replace(members[0].reading, decoder="consensus", abstain_below=None, calibration=(1.0, 0.0))
+    reading = replace(members[0].reading, decoder="consensus")
     questions = QuestionSet.read(validation, limit)
     marks, reading = validate(ensemble := Ensemble(members, reading), questions)
     for at, bundle in enumerate(bundles):

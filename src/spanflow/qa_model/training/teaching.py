@@ -38,10 +38,10 @@ def teach(teacher: Path, train: Path, device: str, out: Path) -> dict[str, Any]:
     reader, questions, began = Reader.load(teacher, device, full=False), QuestionSet.read(train), time.monotonic()
     schema = pa.schema({"characters": pa.list_(pa.int32(), 2 * PLACES), "logits": pa.list_(pa.float32(), 2 * PLACES)})
     with pq.ParquetWriter(out / LESSONS, schema) as writer:
-        for rows in chunks(list(map(len, questions.contexts))):
+        for rows in chunks(range(len(questions)), lambda row: questions.questions[row].context):
             some = questions.take(rows)
             lessons = map(_lesson, by_question(reader.pages(some.texts, some.contexts), len(some)))
             columns = (pa.FixedSizeListArray.from_arrays(np.ravel(each), 2 * PLACES) for each in zip(*lessons))
             writer.write_table(pa.table(list(columns), schema=schema))
-            log.info("teach: %s of %s questions.", f"{rows.stop:,}", f"{len(questions):,}")
+            log.info("teach: %s of %s questions.", f"{rows[-1] + 1:,}", f"{len(questions):,}")
     return {"teaching_seconds": time.monotonic() - began}

@@ -1,5 +1,6 @@
 """Scoring a model on validation questions, and fitting there what turns its logits into decisions."""
 
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
@@ -23,10 +24,9 @@ def best_threshold(margins: np.ndarray, gains: np.ndarray) -> float | None:
 
 
 def validate(reader: Reader, questions: QuestionSet) -> tuple[Marks, Reading]:
-    """The marks, and its reading with the no-answer threshold and the calibration that they call for.
-
-    The reader must have neither yet.
-    """
+    """The marks, and its reading with the no-answer threshold and the calibration that they call for."""
+    reader = copy(reader)
+    reader.reading = replace(reader.reading, abstain_below=None, calibration=(1.0, 0.0))
     findings = list(reader.find(questions.texts, questions.contexts))
 
     def marked() -> tuple[Marks, np.ndarray]:

@@ -25,16 +25,27 @@ def paragraph_rows(place: str, paragraph: Any, document: Any = None) -> Iterator
         try:
             fields = _fields(entry, paragraph["context"])
         except KeyError as error:
-            yield Row(within, problem=f"it has no {error}")
+            yield _askable(within, entry, paragraph, f"it has no {error}")
         except (AttributeError, TypeError, ValueError):
-            yield Row(within, problem="it is not shaped like a SQuAD or MRQA question")
+            yield _askable(within, entry, paragraph, "it is not shaped like a SQuAD or MRQA question")
         else:
             yield to_row(within, fields | {"document": document})
 
 
+def _askable(place: str, entry: Any, paragraph: dict[str, Any], problem: str) -> Row:
+    """A broken entry keeps its id, and can still be asked if only its label is at fault."""
+    own = entry if isinstance(entry, dict) else {}
+    row = to_row(place, {"id": _id(own), "question": own.get("question"), "context": paragraph.get("context")})
+    return row._replace(problem=problem, passages=(row.context,) if row.question and row.context else ())
+
+
+def _id(entry: dict[str, Any]) -> Any:
+    return entry.get("qid", entry.get("id"))
+
+
 def _fields(entry: dict[str, Any], context: str) -> dict[str, Any]:
     return {
-        "id": entry.get("qid", entry.get("id")),
+        "id": _id(entry),
         "question": entry["question"],
         "context": context,
         "answer": _mrqa_answers(entry, context) if entry.get("detected_answers") else entry.get("answers"),
