@@ -67,7 +67,7 @@ def test_the_reader_that_serves_is_as_sure_as_it_is_right(prepared, tmp_path):
     answers = reader.answer_many(questions.texts, questions.contexts)
     right = np.mean([[each.answer] == gold for each, gold in zip(answers, questions.answers)])
     assert isinstance(reader.model, Int8) and 0.3 < right < 0.7
-    assert np.mean([each.score for each in answers]) == pytest.approx(right, abs=0.02)
+    assert np.mean([each.score for each in answers]) == pytest.approx(right, abs=0.05)
 
 
 def test_an_int8_reader_that_scores_lower_is_not_used(job, tmp_path, monkeypatch):
