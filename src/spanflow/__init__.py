@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from spanflow.flows.local import train
+    from spanflow.qa_model.asking import Answer
     from spanflow.qa_model.errors import SpanflowError
-    from spanflow.qa_model.reader import Answer, Reader
+    from spanflow.qa_model.reader import Reader
     from spanflow.tasks.models import load
 
 __all__ = ["Answer", "Reader", "SpanflowError", "load", "train"]
@@ -18,7 +19,7 @@ DEFAULT_NAME = "spanflow"  # of the model in the registry
 MOST_ANSWERS = 100  # to one question
 
 _MODULES = {
-    "Answer": "qa_model.reader",
+    "Answer": "qa_model.asking",
     "Reader": "qa_model.reader",
     "SpanflowError": "qa_model.errors",
     "load": "tasks.models",

@@ -32,7 +32,7 @@ def ask(
     as_json: Json = False,
 ) -> None:
     """Answer one question from a passage, or from many."""
-    from spanflow.qa_model.reader import as_record
+    from spanflow.qa_model.asking import as_record
     from spanflow.tasks.models import load
 
     if bool(context) == bool(file):

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from spanflow.qa_model.asking import ANSWER_FIELDS, as_record, chunks
 from spanflow.qa_model.data.check import Note, flaw, printable
 from spanflow.qa_model.data.formats import read_rows
 from spanflow.qa_model.data.sheets import WRITERS
 from spanflow.qa_model.errors import SpanflowError
-from spanflow.qa_model.reader import ANSWER_FIELDS, Reader, as_record, chunks
+from spanflow.qa_model.reader import Reader
 
 OFFICIAL = ".json"
 _ROWS_AT_ONCE, _MOST_LISTED = 512, 1000

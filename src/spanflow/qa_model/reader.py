@@ -1,15 +1,13 @@
 """Answers from a trained model. Validation, evaluation, the command line and the served model all come through here."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, Protocol, Self, TypeVar, get_type_hints
+from typing import Protocol, Self
 
 import numpy as np
 
-from spanflow import MOST_ANSWERS
+from spanflow.qa_model.asking import Answer, Context, chunks, passages_in, require_askable
 from spanflow.qa_model.bundle import ENSEMBLE, INT8, Card, Reading, members_of, seen_by
-from spanflow.qa_model.data.scripts import has_surrogate
 from spanflow.qa_model.data.subwords import SubwordTokenizer, longest_input
 from spanflow.qa_model.data.tokens import Tokenizer
 from spanflow.qa_model.data.windows import Windows, cut
@@ -18,10 +16,6 @@ from spanflow.qa_model.evaluation.calibration import calibrated
 from spanflow.qa_model.findings import Candidate, Finding, Page
 from spanflow.qa_model.hub import revision_of
 from spanflow.qa_model.int8.runtime import Int8
-
-Context = str | Sequence[str]  # one passage, or many to look through
-_CHARACTERS_FOR_EACH = 2048
-T = TypeVar("T")
 
 
 class Scorer(Protocol):
@@ -35,25 +29,6 @@ class Scorer(Protocol):
 
     def logits(self, windows: Windows) -> Iterator[tuple[int, np.ndarray]]:
         """Each window's row and its logits, [1 + length, 2], in any order."""
-
-
-@dataclass(frozen=True)
-class Answer:
-    """`context[start:end] == answer`, which is empty if there is none. `score` is the chance of an exact match."""
-
-    answer: str
-    start: int
-    end: int
-    score: float
-    passage: int = 0  # which of several it is from
-
-
-ANSWER_FIELDS: dict[str, type] = get_type_hints(Answer)
-
-
-def as_record(answers: Sequence[Answer], top_k: int) -> dict[str, Any]:
-    """How `ask`, `predict` and a served model give a question's result: the best answer, and all if more were asked."""
-    return asdict(answers[0]) | ({"answers": list(map(asdict, answers))} if top_k > 1 else {})
 
 
 class Reader:
@@ -123,7 +98,7 @@ class Reader:
         candidates, threshold = found.best(top_k), self.reading.abstain_below
         if not candidates or (threshold is not None and found.margin < threshold):
             candidates.insert(0, Candidate(np.inf, 0, 0, 0, found.no_answer_probability))
-        passages, answers, ceiling = _passages(context), [], 1.0
+        passages, answers, ceiling = passages_in(context), [], 1.0
         for _, passage, start, end, probability in candidates[:top_k]:
             ceiling = min(ceiling, probability)  # a span can be sure of its own window, and yet come second
             score = calibrated(ceiling, *self.reading.calibration)
@@ -132,9 +107,9 @@ class Reader:
 
     def find(self, questions: Sequence[str], contexts: Sequence[Context], top_k: int = 1) -> Iterator[Finding]:
         questions, contexts = list(questions), list(contexts)  # a column of a data frame has its own index
-        _require_askable(questions, contexts, top_k)
+        require_askable(questions, contexts, top_k)
         for rows in chunks(range(len(contexts)), contexts.__getitem__):
-            pairs = [(row, *each) for row in rows for each in enumerate(_passages(contexts[row]))]
+            pairs = [(row, *each) for row in rows for each in enumerate(passages_in(contexts[row]))]
             findings = {row: Finding() for row in rows}
             for at, page in self.pages([questions[row] for row, _, _ in pairs], [text for _, _, text in pairs]):
                 row, passage, text = pairs[at]
@@ -153,33 +128,3 @@ class Reader:
         for row, logits in self.model.logits(windows):
             passage, within = windows.passage[row], slice(offset[row], offset[row] + length[row])
             yield owner[row], Page(tokens.starts[passage][within], tokens.ends[passage][within], logits)
-
-
-def chunks(questions: Iterable[T], context: Callable[[T], Context], most: int = 2048) -> Iterator[list[T]]:
-    """Runs of questions to read together, few enough and on little enough text to bound the memory."""
-    chunk, characters = list[T](), 0
-    for question in questions:
-        chunk.append(question)
-        characters += sum(map(len, _passages(context(question))))
-        if len(chunk) == most or characters >= most * _CHARACTERS_FOR_EACH:
-            yield chunk
-            chunk, characters = [], 0
-    if chunk:
-        yield chunk
-
-
-def _passages(context: Context) -> Sequence[str]:
-    return [context] if isinstance(context, str) else context or [""]
-
-
-def _require_askable(questions: Sequence[str], contexts: Sequence[Context], top_k: int) -> None:
-    if not 1 <= top_k <= MOST_ANSWERS:
-        raise SpanflowError(f"top_k is from 1 to {MOST_ANSWERS}, not {top_k}.")
-    if len(questions) != len(contexts):
-        raise SpanflowError(f"There are {len(questions)} questions but {len(contexts)} contexts.")
-    for at, (question, context) in enumerate(zip(questions, contexts), start=1):
-        texts: list[Any] = [question, *context] if isinstance(context, list | tuple) else [question, context]
-        if not (all(isinstance(text, str) for text in texts) and question.strip()):
-            raise SpanflowError(f"Question {at} is empty, or it or its context is not text.")
-        if any(map(has_surrogate, texts)):
-            raise SpanflowError(f"Question {at} or its context holds half of a Unicode surrogate pair.")

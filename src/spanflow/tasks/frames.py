@@ -9,8 +9,9 @@ from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 from mlflow.types.schema import AnyType, Array, DataType, Object, Property
 
+from spanflow.qa_model.asking import ANSWER_FIELDS, as_record
 from spanflow.qa_model.errors import SpanflowError
-from spanflow.qa_model.reader import ANSWER_FIELDS, Reader, as_record
+from spanflow.qa_model.reader import Reader
 
 _KINDS: dict[type, DataType] = {str: DataType.string, int: DataType.long, float: DataType.double}
 _ANSWER = {name: _KINDS[kind] for name, kind in ANSWER_FIELDS.items()}

@@ -13,9 +13,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from spanflow.qa_model.aligning import by_question, whole
+from spanflow.qa_model.asking import chunks
 from spanflow.qa_model.data.questions import QuestionSet
 from spanflow.qa_model.findings import Page
-from spanflow.qa_model.reader import Reader, chunks
+from spanflow.qa_model.reader import Reader
 
 log = logging.getLogger(__name__)
 LESSONS = "lessons.parquet"
