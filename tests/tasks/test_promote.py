@@ -69,6 +69,7 @@ def test_a_gain_on_its_own_test_set_is_not_enough_if_it_loses_on_the_champions(p
     pipeline(data=write_squad(tmp_path / "other.json", last_words(range(300, 400))))
     result = pipeline()
     assert not result["promoted"] and result["reason"].endswith("F1 on the champion's test set")
+    assert [pipeline({"gate.allowed_forgetting": points})["promoted"] for points in (1, 100)] == [False, True]
 
 
 def test_a_rollback_holds_promotion_until_the_next_promote(pipeline, cli):
@@ -111,6 +112,19 @@ def test_of_two_decisions_against_one_champion_only_the_first_is_written(pipelin
         assert one.append(Entry(outcome="promoted", version=2, reason="first"))
         assert not other.append(Entry(outcome="promoted", version=3, reason="second"))
     assert registry.aliases("spanflow")["champion"] == other.champion == 2
+
+
+def test_a_run_that_loses_the_race_to_make_an_alias_carries_on(pipeline, mlflow_server, monkeypatch):
+    refusal = {"error_code": "BAD_REQUEST", "message": "(psycopg2.errors.UniqueViolation) duplicate key value"}
+    refusals, forward = [(400, json.dumps(refusal).encode())], Outage(mlflow_server)
+
+    def refuse_once(method, path, headers, body):
+        reply = forward(method, path, headers, body)
+        return refusals.pop() if refusals and method == "POST" and path.endswith("/alias") else reply
+
+    with serving(refuse_once) as url:
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", url)
+        assert pipeline(name="collided")["promoted"] and not refusals
 
 
 def test_two_hosts_that_finish_together_do_not_both_replace_the_champion(

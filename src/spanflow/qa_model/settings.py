@@ -150,6 +150,8 @@ class GateSettings(Section):
     """The chance of promoting a model that is no better."""
     tolerance: NonNegativeFloat = 1.0
     """A model loses if it is more F1 points behind than this, or if the paired test shows it behind."""
+    allowed_forgetting: PositiveFloat | None = None
+    """F1 points that may be lost on the champion's own test set, in a move to other data."""
     floor: float = Field(default=0.0, ge=0, le=100)
     """No model with a lower F1 is promoted, not even the first."""
     max_slice_drop: NonNegativeFloat = 5.0

@@ -14,6 +14,7 @@ from prefect.cache_policies import NO_CACHE
 from prefect.states import Completed, State
 
 from spanflow.qa_model.errors import Unreachable
+from spanflow.tasks.tracking import Collided
 from spanflow.tasks.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -39,7 +40,10 @@ def stage(name: str, patient: bool = False) -> Callable[[Callable[P, R]], Callab
         @wraps(function)
         def call(*args: P.args, **kwargs: P.kwargs) -> R:
             def run() -> State:
-                result = function(*args, **kwargs)
+                try:
+                    result = function(*args, **kwargs)
+                except Collided:
+                    result = function(*args, **kwargs)
                 if result.cached:
                     log.info("%s: cached.", name)
                 return Completed(name="Cached" if result.cached else "Completed", data=result)

@@ -17,6 +17,11 @@ if TYPE_CHECKING:
 
 KEY_TAG = "spanflow.key"
 WEIGHTS_PARAM = "weights"
+_COLLISION = re.compile("UniqueViolation|UNIQUE constraint failed|Duplicate entry")
+
+
+class Collided(Unreachable):
+    """MLflow looks before it inserts, so of two runs that make the same alias or tag at once, one is refused."""
 
 
 def check_name(name: str) -> str:
@@ -56,6 +61,8 @@ def connected() -> Iterator[MlflowClient]:
     try:
         yield MlflowClient(uri, uri)
     except (MlflowException, RequestException) as error:
+        if _COLLISION.search(str(error)):
+            raise Collided(f"MLflow at {uri} had the same write from another run: {error}") from None
         down = isinstance(error, RequestException) or error.get_http_status_code() >= 500
         cause = "cannot be reached or is failing" if down else "refused a request"
         raise (Unreachable if down else SpanflowError)(f"MLflow at {uri} {cause}: {error}") from None

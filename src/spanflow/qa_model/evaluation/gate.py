@@ -29,6 +29,8 @@ def on_own_test(pair: Pair, gate: GateSettings) -> str | None:
 
 def on_champions_test(pair: Pair, gate: GateSettings) -> str | None:
     pair, where = pair.unseen(), "the champion's test set"
+    if gate.allowed_forgetting and pair.passages and pair.delta >= -gate.allowed_forgetting:
+        return _too_few(pair, gate, where)
     return _too_few(pair, gate, where) or _loss(pair, gate, where)
 
 
