@@ -77,7 +77,7 @@ def served_latency(bundle: Path, data: Path) -> Figures:
     environment = os.environ | {"PATH": f"{programs}{os.pathsep}{os.environ['PATH']}"}
     retrying = httpx.HTTPTransport(retries=8)  # until the server listens
     with tempfile.TemporaryDirectory() as scratch, httpx.Client(transport=retrying, timeout=60) as client:
-        save_pyfunc(bundle, "transformer", Path(scratch, "model"))
+        save_pyfunc(bundle, Path(scratch, "model"))
         command = ["mlflow", "models", "serve", "-m", "model", "--env-manager", "local", "--port", str(port)]
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         server = subprocess.Popen(command, cwd=scratch, env=environment, start_new_session=True, **quiet)
