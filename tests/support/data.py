@@ -17,10 +17,10 @@ FILLER = [a + b for a in ("ba", "de", "fi", "go", "ku", "la", "mo", "ne") for b 
 COLOURS = ["red", "blue", "green", "amber", "violet", "grey"]
 
 
-def article(number, words=24, colours=COLOURS):
+def article(number, words=24):
     """A task that any architecture learns in a few steps: find the one colour among nonsense."""
     rng = random.Random(number)
-    text, colour = rng.choices(FILLER, k=words), rng.choice(colours)
+    text, colour = rng.choices(FILLER, k=words), rng.choice(COLOURS)
     text.insert(rng.randrange(words), colour)
     context = " ".join(text) + "."
     answers = [{"text": colour, "answer_start": context.index(colour)}]

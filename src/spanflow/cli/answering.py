@@ -41,13 +41,13 @@ def ask(
     if not any(map(str.strip, passages)):
         raise SpanflowError("The passage is empty.")
 
+    titles = list(map(str, file)) if file else [f"passage {number}" for number in range(1, len(passages) + 1)]
+
     def show(result: Result) -> None:
         for each in result.get("answers", [result]):
-            where = f"{file[each['passage']] if file else 'passage ' + str(each['passage'] + 1)}, " * (
-                len(passages) > 1
-            )
+            where = f"{titles[each['passage']]}, " if len(passages) > 1 else ""
+            place = f"{where}characters {each['start']} to {each['end']}, " if each["answer"] else ""
             output.say(each["answer"] or "(no answer)", "bold")
-            place = f"{where}characters {each['start']} to {each['end']}, " * bool(each["answer"])
             output.say(f"{place}score {each['score']:.2f}", "dim")
 
     output.emit(as_record(load(model, name, abstain).top(question, passages, top_k), top_k), as_json, show)

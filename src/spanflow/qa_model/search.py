@@ -71,9 +71,9 @@ class Search:
             "train.batch_tokens": [tokens // 2, tokens, tokens * 2],
         }
         given: Mapping[str, Any] = dotted(space) or usual
-        if not given.keys() & {"model", "model.architecture"}:
-            for name in given.keys() & {f"model.{each}" for each in settings.model.unused(adapting)}:
-                raise SpanflowError(f"{name} has no effect on this model, so there is nothing to search.")
+        idle = given.keys() & {f"model.{each}" for each in settings.model.unused(adapting)}
+        if idle and not given.keys() & {"model", "model.architecture"}:
+            raise SpanflowError(f"{min(idle)} has no effect on this model, so there is nothing to search.")
         self.space = {name: _distribution(name, each, resolved) for name, each in given.items()}
         self.seed, self.trials = settings.train.seed, list[Trial]()
 

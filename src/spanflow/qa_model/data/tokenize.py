@@ -3,7 +3,6 @@
 Validation and test questions stay text, so that they are scored through the same `Reader` that users call.
 """
 
-import shutil
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
@@ -51,9 +50,10 @@ def tokenize_as(train: Path, bundle: Path, out: Path) -> dict[str, Any]:
     kind = next((each for each in WORD_TOKENIZERS.values() if (bundle / each.file).exists()), None)
     if not kind:
         return tokenize_subwords(train, str(bundle), None, out)
+    tokenizer = kind.load(bundle)
     (out / "tokenizer").mkdir()
-    shutil.copy(bundle / kind.file, out / "tokenizer")
-    return _write(QuestionSet.read(train), kind.load(bundle), out)
+    tokenizer.save(out / "tokenizer")
+    return _write(QuestionSet.read(train), tokenizer, out)
 
 
 def _chunks(texts: Sequence[str], tokenizer: Tokenizer) -> Iterator[tuple[int, int]]:

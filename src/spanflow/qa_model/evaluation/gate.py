@@ -29,9 +29,11 @@ def on_own_test(pair: Pair, gate: GateSettings) -> str | None:
 
 def on_champions_test(pair: Pair, gate: GateSettings) -> str | None:
     pair, where = pair.unseen(), "the champion's test set"
-    if gate.allowed_forgetting and pair.passages and pair.delta >= -gate.allowed_forgetting:
-        return _too_few(pair, gate, where)
-    return _too_few(pair, gate, where) or _loss(pair, gate, where)
+    if objection := _too_few(pair, gate, where):
+        return objection
+    if gate.allowed_forgetting and pair.delta >= -gate.allowed_forgetting:
+        return None
+    return _loss(pair, gate, where)
 
 
 def _too_few(pair: Pair, gate: GateSettings, where: str) -> str | None:
