@@ -50,7 +50,7 @@ def score(engine: str, model: Path, data: Path) -> Figures:
     started = time.perf_counter()
     answers = answer(questions.texts, questions.contexts)
     seconds = time.perf_counter() - started
-    return {"seconds": seconds, "f1": float(np.mean(mark(questions.texts, questions.answers, answers).f1))}
+    return {"seconds": seconds, "f1": mark(questions.texts, questions.answers, answers).mean_f1}
 
 
 def _percentiles(answer: Answerer, data: Path) -> Figures:

@@ -16,13 +16,13 @@ from types import SimpleNamespace
 
 import torch
 
-from spanflow.qa_model.bundle import Reading
 from spanflow.qa_model.data.questions import QuestionSet
 from spanflow.qa_model.data.subwords import SubwordTokenizer
 from spanflow.qa_model.data.tokenized import read_windows
 from spanflow.qa_model.devices import pick_device
 from spanflow.qa_model.files import read_json, write_json
 from spanflow.qa_model.models import Transformer
+from spanflow.qa_model.reading import Reading
 from spanflow.qa_model.training.checkpoint import Checkpoint
 from spanflow.qa_model.training.trainer import Trainer
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from ledger import Figures
 
+from spanflow.qa_model.changes import Changes, resolve
 from spanflow.qa_model.data.check import check
 from spanflow.qa_model.data.filter import filter_by_length
 from spanflow.qa_model.data.ingest import ingest
@@ -15,7 +16,6 @@ from spanflow.qa_model.data.tokenized import read_windows
 from spanflow.qa_model.data.windows import Batch, Windows
 from spanflow.qa_model.devices import pick_device
 from spanflow.qa_model.hub import revision_of
-from spanflow.qa_model.presets import Changes, resolve
 from spanflow.qa_model.training.budget import Pace
 from spanflow.qa_model.training.checkpoint import Checkpoint
 from spanflow.qa_model.training.job import Job

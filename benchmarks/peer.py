@@ -1,6 +1,5 @@
 """What users would run instead: Hugging Face `datasets` and `Trainer`, set up the way `run_qa.py` does it."""
 
-import gzip
 import json
 import time
 from dataclasses import dataclass
@@ -20,6 +19,7 @@ from transformers import (
 )
 from transformers.utils import logging
 
+from spanflow.qa_model.data.formats.files import open_bytes
 from spanflow.qa_model.data.questions import QuestionSet
 from spanflow.qa_model.hub import PINNED
 from spanflow.qa_model.settings import ModelSettings
@@ -42,7 +42,7 @@ class Recipe:
 
 
 def squad_rows(path: Path) -> list[dict[str, Any]]:
-    with gzip.open(path) as file:
+    with open_bytes(path) as file:
         paragraphs = [paragraph for article in json.load(file)["data"] for paragraph in article["paragraphs"]]
     return [
         {"context": p["context"], "question": q["question"], **q["answers"][0]} for p in paragraphs for q in p["qas"]

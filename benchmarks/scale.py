@@ -1,6 +1,5 @@
 """Time and memory as the data grows: ten times the questions, and documents of up to a megabyte."""
 
-import gzip
 import json
 import re
 import shutil
@@ -12,6 +11,7 @@ from ledger import Figures, Ledger, table
 
 from spanflow import Reader
 from spanflow.qa_model.data.check import check
+from spanflow.qa_model.data.formats.files import open_bytes
 
 _WORD = re.compile(r"[A-Za-z]+")
 _STEPS = {"train.max_steps": 20, "train.validation_questions": 200, "model.int8": False}
@@ -19,7 +19,8 @@ _STEPS = {"train.max_steps": 20, "train.validation_questions": 200, "model.int8"
 
 def multiply(squad: Path, times: int, out: Path) -> Figures:
     """Each copy swaps every word for one as long and about as common, so offsets hold and no passage is a near copy."""
-    articles = json.loads(gzip.decompress(squad.read_bytes()) if squad.suffix == ".gz" else squad.read_bytes())["data"]
+    with open_bytes(squad) as file:
+        articles = json.load(file)["data"]
     by_length = defaultdict(list)
     for word, _ in Counter(
         _WORD.findall(" ".join(p["context"] for a in articles for p in a["paragraphs"]))

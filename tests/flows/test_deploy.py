@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import httpx
 import pytest
 
 from tests.support.runs import api, program
@@ -59,3 +60,15 @@ def test_a_schedule_that_could_not_work_is_refused(cli, tmp_path, config, option
         (tmp_path / "c.yaml").write_text(config)
         options = [*options, "--config", tmp_path / "c.yaml"]
     assert message in cli("deploy", *options, fails=True)
+
+
+def test_deploying_again_keeps_what_an_operator_has_changed(cli, prefect_api):
+    cli("deploy")
+    url = f"{prefect_api}/deployments/" + httpx.get(f"{prefect_api}/deployments/name/predict/default").json()["id"]
+    edits = {"parameters": {"top_k": 3}, "tags": ["spanflow", "team"], "job_variables": {"env": {"REGION": "north"}}}
+    httpx.patch(url, json=edits | {"concurrency_limit": 2}).raise_for_status()
+    cli("deploy")
+    found = httpx.get(url).json()
+    httpx.delete(url)
+    assert (found["parameters"], found["tags"]) == (edits["parameters"], edits["tags"])
+    assert found["job_variables"]["env"].keys() > {"REGION"} and found["global_concurrency_limit"]["limit"] == 2

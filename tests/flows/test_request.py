@@ -1,3 +1,5 @@
+import logging
+
 import pytest
 
 from spanflow import SpanflowError
@@ -47,3 +49,10 @@ def test_a_bad_config_is_refused(tmp_path, text, message):
     (tmp_path / "c.yaml").write_text(text)
     with pytest.raises(SpanflowError, match=message):
         configured(tmp_path / "c.yaml")
+
+
+def test_python_callers_see_the_stages_and_get_their_logging_back(pipeline, capsys):
+    logger = logging.getLogger("spanflow")
+    pipeline()
+    assert "register: spanflow v1." in capsys.readouterr().err
+    assert logger.propagate and not logger.handlers

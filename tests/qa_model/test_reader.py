@@ -164,3 +164,10 @@ def test_the_trainer_and_the_reader_import_only_what_a_bare_gpu_image_has():
     code = "import sys, spanflow.qa_model.training.job; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"polars", "nltk", "pydantic", "prefect", "mlflow"} & set(loaded)
+
+
+def test_passages_that_disagree_share_the_score(reader):
+    passages = [f"Nora left the key in {place}." for place in ("Lisbon", "Oslo", "Turin", "Cairo")]
+    assert min(reader.answer(WHERE, passage).score for passage in passages) > 0.9
+    assert sum(answer.score for answer in reader.top(WHERE, passages, 4)) <= 1
+    assert reader.answer(WHERE, [passages[0], "The weather stayed mild."]).score > 0.9

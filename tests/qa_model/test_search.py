@@ -3,7 +3,7 @@ import math
 import pytest
 
 from spanflow import SpanflowError
-from spanflow.qa_model.presets import resolve
+from spanflow.qa_model.changes import resolve
 from spanflow.qa_model.search import Search
 
 

@@ -93,12 +93,12 @@ UNTRAINED = {"train.max_steps": 1, "train.learning_rate": 1e-7}
 @pytest.fixture
 def prepared(tmp_path, vectors):
     """Make a `Job` with the library alone."""
+    from spanflow.qa_model.changes import resolve
     from spanflow.qa_model.data.filter import filter_by_length
     from spanflow.qa_model.data.ingest import ingest
     from spanflow.qa_model.data.questions import QuestionSet
     from spanflow.qa_model.data.tokenize import tokenize_subwords, tokenize_words
     from spanflow.qa_model.hub import revision_of
-    from spanflow.qa_model.presets import resolve
     from spanflow.qa_model.training.job import Job
 
     def prepare(preset, articles, changes=None, only=None):

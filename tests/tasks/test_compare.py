@@ -50,3 +50,11 @@ def test_users_text_stays_text_in_the_report(cli, browser, tmp_path):
         page.goto((tmp_path / "report.html").as_uri())
         assert page.title() == "<b>a and b" and page.locator("img").count() == 0
         assert page.inner_text("#fixed").count(hostile) == 4
+
+
+@pytest.mark.parametrize("out", ["gold.json", "a.json"])
+def test_the_report_replaces_no_input(cli, tmp_path, out):
+    gold, predictions = write_squad(tmp_path / "gold.json", [article(1)]), tmp_path / "a.json"
+    predictions.write_text("{}")
+    error = cli("compare", predictions, predictions, "--data", gold, "--out", tmp_path / out, fails=True)
+    assert "Write somewhere else" in error and (tmp_path / out).read_text().startswith("{")

@@ -147,3 +147,14 @@ def test_two_hosts_that_finish_together_do_not_both_replace_the_champion(
         loser, winner = sorted(map(Process.result, runs), key=lambda result: result["promoted"])
     assert (loser["promoted"], winner["promoted"]) == (False, True)
     assert loser["champion"] == winner["version"] == registry.aliases("race")["champion"]
+
+
+def test_the_history_outlives_a_long_reason_and_the_loss_of_its_run(pipeline, cli):
+    pipeline()
+    assert "too long" in cli("promote", "1", "--reason", "why " * 2000, fails=True)
+    with tracking.connected() as client:
+        entry = Entry(outcome="promoted", version=1, reason="why " * 2000)
+        client.log_param(History(client, "spanflow").run_id, "000002", entry.model_dump_json())
+        assert [each["version"] for each in cli("versions", "--json")["history"]] == [1, 1]
+        client.set_registered_model_tag("spanflow", "spanflow.history", "0" * 32)
+    assert [each["by"] for each in cli("promote", "1", "--json")["history"]] == ["hand", "hand"]

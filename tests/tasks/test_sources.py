@@ -9,6 +9,7 @@ import pytest
 import s3fs
 
 from spanflow import SpanflowError
+from spanflow.tasks.hub_data import split_of
 from spanflow.tasks.sources import source_files
 from tests.support.data import BUNDLES, colours
 from tests.support.runs import api, program, ran
@@ -129,3 +130,19 @@ def test_glove_comes_from_the_hub_and_a_dead_hub_is_one_message(pipeline, vector
     done = program("spanflow", "ask", "hf:some/reader", "--question", "Who?", "--context", "Ada.", env=env)
     assert done.returncode == 1 and done.stderr.startswith("Error: Cannot load some/reader"), done.stderr
     assert done.stderr.count("\n") == 1
+
+
+def test_a_mirror_in_a_folder_is_held_to_the_pin_too(cli, tmp_path, monkeypatch):
+    colours(tmp_path / "train-v1.1.json")
+    monkeypatch.setenv("SPANFLOW_MIRROR", str(tmp_path))
+    assert "SHA-256 checksum" in cli("check", "squad", fails=True)
+
+
+def test_an_unset_variable_is_named(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert "variable NO_LABELS, which is not set" in cli("check", "env:NO_LABELS", "--out", "a.csv", fails=True)
+
+
+@pytest.mark.parametrize("name", ["eval.jsonl", "data/evaluation-0.parquet", "test.csv"])
+def test_a_hub_test_set_is_not_the_training_split(name):
+    assert split_of(["train.jsonl", name], test=True) == [name]

@@ -7,7 +7,7 @@ from typer import Option
 
 from spanflow import DEFAULT_NAME, MOST_ANSWERS
 from spanflow.cli import output
-from spanflow.cli.options import Abstain, Columns, Json, ModelArgument, Name
+from spanflow.cli.options import Abstain, ColumnChanges, Json, ModelArgument, Name
 from spanflow.cli.output import Result
 from spanflow.qa_model.errors import SpanflowError
 
@@ -60,11 +60,11 @@ def predict(
     top_k: TopK = 1,
     abstain: Abstain = False,
     name: Name = DEFAULT_NAME,
-    changes: Columns = None,
+    changes: ColumnChanges = None,
     as_json: Json = False,
 ) -> None:
     """Answer every question of a source, into a file. A bad row is reported, and the rest are answered."""
-    from spanflow.qa_model.presets import columns
+    from spanflow.qa_model.changes import columns
     from spanflow.tasks.models import Model
     from spanflow.tasks.predict import predict
 
@@ -79,11 +79,11 @@ def evaluate(
     model: ModelArgument,
     data: Annotated[list[str], Option(metavar="SRC", help="The labelled questions; squad means its dev set.")],
     name: Name = DEFAULT_NAME,
-    changes: Columns = None,
+    changes: ColumnChanges = None,
     as_json: Json = False,
 ) -> None:
     """Score a model on every question of a source."""
-    from spanflow.qa_model.presets import columns
+    from spanflow.qa_model.changes import columns
     from spanflow.tasks.models import Model
     from spanflow.tasks.scoring import evaluate_model
 

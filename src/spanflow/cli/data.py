@@ -6,20 +6,20 @@ from typing import Annotated
 from typer import Argument, Option
 
 from spanflow.cli import output
-from spanflow.cli.options import Changes, Columns, Eval, Json
+from spanflow.cli.options import Changes, ColumnChanges, Eval, Json
 from spanflow.cli.output import Result
 
 
 def check(
     sources: Annotated[list[str], Argument(metavar="SRC...", help="Names, paths, folders, globs or URLs.")],
     eval: Eval = None,
-    out: Annotated[Path | None, Option(metavar="FILE", help="Write every remark to a .csv, .xlsx or the like.")] = None,
+    out: Annotated[str | None, Option(metavar="FILE", help="Write every remark to a .csv, .xlsx or the like.")] = None,
     changes: Changes = None,
     as_json: Json = False,
 ) -> None:
     """Show what a source holds, and what is wrong with it."""
-    from spanflow.qa_model.presets import ingest_settings
-    from spanflow.tasks.scoring import check_sources
+    from spanflow.qa_model.changes import ingest_settings
+    from spanflow.tasks.check import check_sources
 
     def show(result: Result) -> None:
         output.table(["", "count"], ((name.replace("_", " "), n) for name, n in result.items() if isinstance(n, int)))
@@ -39,13 +39,13 @@ def check(
 def score(
     gold: Annotated[str, Argument(help="The labelled questions.")],
     predictions: Annotated[Path, Argument(help="JSON from question id to answer text.")],
-    changes: Columns = None,
+    changes: ColumnChanges = None,
     as_json: Json = False,
 ) -> None:
     """Score a file of predictions as the official SQuAD 1.1 and 2.0 scripts do."""
+    from spanflow.qa_model.changes import columns
     from spanflow.qa_model.data.formats import read_predictions
     from spanflow.qa_model.evaluation.score import score
-    from spanflow.qa_model.presets import columns
     from spanflow.tasks.sources import readable
 
     def show(result: Result) -> None:

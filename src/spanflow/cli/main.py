@@ -7,7 +7,7 @@ from typer import Typer
 
 from spanflow.cli import answering, data, operations, registry, service, training, tuning
 from spanflow.qa_model.errors import SpanflowError
-from spanflow.tasks.terminal import show_logs, stderr
+from spanflow.tasks.terminal import showing_logs, stderr
 
 app = Typer(
     help="Keep an extractive question-answering model trained.",
@@ -29,9 +29,9 @@ for command in (
 
 def main() -> None:
     gc.set_threshold(50_000)  # importing Prefect or MLflow makes a million objects, and frees next to none
-    show_logs()
     try:
-        app(prog_name="spanflow")
+        with showing_logs():
+            app(prog_name="spanflow")
     except (SpanflowError, OSError) as error:
         stderr.print(f"Error: {error}", style="red")
         sys.exit(1)

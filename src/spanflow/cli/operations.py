@@ -98,6 +98,8 @@ def cache(
     except ValidationError:
         raise SpanflowError(f"--max-size is a size such as 500MB or 5GB, not {max_size!r}.") from None
     pruning = older_than is not None or max_bytes is not None
+    if checkpoints and not pruning:
+        raise SpanflowError("--checkpoints widens what --older-than or --max-size prunes, so give one of those too.")
     removed = prune.prune(older_than, max_bytes, checkpoints) if pruning else []
     kept = prune.entries()
 

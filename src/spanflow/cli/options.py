@@ -17,7 +17,7 @@ Data = Annotated[
 ]
 Eval = Annotated[list[str] | None, Option(metavar="SRC", help="A test set, in place of a split of the data.")]
 Changes = Annotated[list[str] | None, Option("--set", metavar="STAGE.NAME=VALUE", help="Change a setting. Repeatable.")]
-Columns = Annotated[
+ColumnChanges = Annotated[
     list[str] | None, Option("--set", metavar="ingest.columns.ROLE=NAME", help="Name a column. Repeatable.")
 ]
 Config = Annotated[Path | None, Option(metavar="FILE", help="YAML or TOML with these options and settings.")]

@@ -1,15 +1,14 @@
 """`versions`, `promote`, `rollback` and `compare`."""
 
-from pathlib import Path
+from contextlib import nullcontext
 from typing import Annotated
 
 from typer import Argument, Option
 
 from spanflow import DEFAULT_NAME
 from spanflow.cli import output
-from spanflow.cli.options import Columns, Data, Json, Name
+from spanflow.cli.options import ColumnChanges, Data, Json, Name
 from spanflow.cli.output import Result
-from spanflow.qa_model.errors import SpanflowError
 
 Reason = Annotated[str | None, Option(help="Why, for the history.")]
 Contender = Annotated[str, Argument(help="A model, or a JSON file of predictions.")]
@@ -101,20 +100,18 @@ def compare(
     a: Contender,
     b: Contender,
     data: Data = None,
-    out: Annotated[Path | None, Option(metavar="FILE", help="Also write the HTML report here.")] = None,
-    changes: Columns = None,
+    out: Annotated[str | None, Option(metavar="FILE", help="Also write the HTML report here.")] = None,
+    changes: ColumnChanges = None,
     name: Name = DEFAULT_NAME,
     as_json: Json = False,
 ) -> None:
     """Compare two models question by question, on B's test set unless given --data. MLflow keeps the report."""
-    from spanflow.qa_model.files import replacing
-    from spanflow.qa_model.presets import columns
+    from spanflow.qa_model.changes import columns
     from spanflow.tasks.compare import compare
+    from spanflow.tasks.destination import destination
 
-    if out and not out.absolute().parent.is_dir():
-        raise SpanflowError(f"There is no folder {out.parent} to write the report in.")
-    summary, page = compare(a, b, data or [], name, columns(changes))
-    if out:
-        with replacing(out) as draft:
-            draft.write_text(page, encoding="utf-8")
+    with destination(out, [a, b, *(data or [])]) if out else nullcontext() as path:
+        summary, page = compare(a, b, data or [], name, columns(changes))
+        if path:
+            path.write_text(page, encoding="utf-8")
     output.emit(summary, as_json, _show_comparison)

@@ -1,6 +1,5 @@
 """`serve` and `export`: putting a model to work."""
 
-import socket
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -24,14 +23,13 @@ def serve(
     """Answer over HTTP, as `mlflow models serve` does, and follow promotions and rollbacks with no restart."""
     import uvicorn
 
-    from spanflow.flows.stack import listener
+    from spanflow.tasks.ports import listener
     from spanflow.tasks.serve import following
 
     def show(result: Result) -> None:
         output.say("Serving {model} at {url}. Ctrl-C stops it.".format(**result))
 
     with listener(port, "--port", host) as listening, following(model, name, every, abstain) as (app, follower):
-        listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         output.emit(follower.describe() | {"url": f"http://{host}:{port}/invocations"}, as_json, show)
         uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listening])
 

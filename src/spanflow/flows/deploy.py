@@ -60,11 +60,13 @@ def deploy(config: Config | None = None, cron: str | None = None, timezone: str 
             _make_pool(client, pool)
         for spec in specs:
             name = f"{import_object(spec['entrypoint']).name}/{spec['name']}"
-            kept = _scheduled(client, name, spec["schedules"][0], config, cron, timezone) if "schedules" in spec else {}
-            _make_deployment(client, spec, **kept)
+            fields = _specified(spec) | _kept(client, name, spec)
+            if "schedules" in spec:
+                fields |= _rescheduled(fields, spec["schedules"][0], config, cron, timezone)
+                for each in fields["schedules"][:1]:
+                    outcome["schedule"] = {**each.schedule.model_dump(mode="json"), "active": each.active}
+            client.create_deployment(client.create_flow(import_object(spec["entrypoint"])), **fields)
             outcome["deployments"].append(name)
-            for each in kept.get("schedules", ())[:1]:
-                outcome["schedule"] = {**each.schedule.model_dump(mode="json"), "active": each.active}
         if not client.read_automations_by_name(str(_DEAD_RUNS["name"])):
             client.create_automation(AutomationCore.model_validate(_DEAD_RUNS))
     return outcome
@@ -83,51 +85,56 @@ def _make_pool(client: SyncPrefectClient, name: str) -> None:
         client.create_work_pool(WorkPoolCreate(name=name, type="process", base_job_template=template))
 
 
-def _scheduled(
-    client: SyncPrefectClient,
-    name: str,
-    default: dict[str, Any],
-    config: Config | None,
-    cron: str | None,
-    timezone: str | None,
-) -> dict[str, Any]:
-    """The schedules and parameters that the scheduled deployment should have."""
-    weekly = _cron(default["cron"], default["timezone"])
-    schedules = [DeploymentScheduleCreate(schedule=weekly, active=default["active"], slug=default["slug"])]
-    parameters, paused = {}, False
-    with suppress(ObjectNotFound):
-        found = client.read_deployment_by_name(name)
-        parameters, paused = found.parameters, found.paused
-        if found.schedules or not (config or cron or timezone):
-            fields = set(DeploymentScheduleCreate.model_fields)
-            schedules = [DeploymentScheduleCreate(**each.model_dump(include=fields)) for each in found.schedules]
-    if config:
-        parameters = {"config": config}
-    if config or cron or timezone:
-        if not parameters:
-            raise SpanflowError("The schedule has nothing to retrain yet: give --config FILE too.")
-        first = schedules[0]
-        before = first.schedule if isinstance(first.schedule, CronSchedule) else weekly
-        if cron or timezone:
-            first.schedule = _cron(cron or before.cron, timezone or before.timezone)
-        first.active, paused = True, False
-    return {"schedules": schedules, "parameters": parameters, "paused": paused}
+def _schedule(spec: dict[str, Any]) -> DeploymentScheduleCreate:
+    when = _cron(spec["cron"], spec["timezone"])
+    return DeploymentScheduleCreate(schedule=when, active=spec["active"], slug=spec["slug"])
 
 
-def _make_deployment(client: SyncPrefectClient, spec: dict[str, Any], **scheduled: Any) -> None:
+def _specified(spec: dict[str, Any]) -> dict[str, Any]:
     flow, limit = import_object(spec["entrypoint"]), spec.get("concurrency_limit", {})
-    client.create_deployment(
-        client.create_flow(flow),
-        spec["name"],
-        entrypoint=spec["entrypoint"],
-        description=flow.description.partition("\n")[0],
-        tags=spec["tags"],
-        work_pool_name=spec["work_pool"]["name"],
-        job_variables=spec["work_pool"]["job_variables"],
-        pull_steps=[],
-        parameter_openapi_schema=parameter_schema(flow).model_dump_for_openapi(),
-        enforce_parameter_schema=True,
-        concurrency_limit=limit.get("limit"),
-        concurrency_options=ConcurrencyOptions(collision_strategy=limit["collision_strategy"]) if limit else None,
-        **scheduled,
-    )
+    return {
+        **{field: spec[field] for field in ("name", "entrypoint", "tags")},
+        "description": flow.description.partition("\n")[0],
+        "work_pool_name": spec["work_pool"]["name"],
+        "job_variables": spec["work_pool"]["job_variables"],
+        "pull_steps": [],
+        "parameters": {},
+        "parameter_openapi_schema": parameter_schema(flow).model_dump_for_openapi(),
+        "enforce_parameter_schema": True,
+        "schedules": list(map(_schedule, spec.get("schedules", ()))),
+        "concurrency_limit": limit.get("limit"),
+        "concurrency_options": ConcurrencyOptions(collision_strategy=limit["collision_strategy"]) if limit else None,
+    }
+
+
+def _kept(client: SyncPrefectClient, name: str, spec: dict[str, Any]) -> dict[str, Any]:
+    """What an operator may have changed on the server. Prefect would overwrite it all."""
+    try:
+        found = client.read_deployment_by_name(name)
+    except ObjectNotFound:
+        return {}
+    ours, theirs, limit = spec["work_pool"]["job_variables"], found.job_variables, found.global_concurrency_limit
+    fields = set(DeploymentScheduleCreate.model_fields)
+    return {
+        "parameters": found.parameters,
+        "paused": found.paused,
+        "schedules": [DeploymentScheduleCreate(**each.model_dump(include=fields)) for each in found.schedules],
+        "tags": list(dict.fromkeys([*spec["tags"], *found.tags])),
+        "job_variables": theirs | {"env": ours["env"] | theirs.get("env", {})},
+    } | ({"concurrency_limit": limit.limit, "concurrency_options": found.concurrency_options} if limit else {})
+
+
+def _rescheduled(
+    fields: dict[str, Any], default: dict[str, Any], config: Config | None, cron: str | None, timezone: str | None
+) -> dict[str, Any]:
+    if not (config or cron or timezone):
+        return {}
+    if not (parameters := {"config": config} if config else fields["parameters"]):
+        raise SpanflowError("The schedule has nothing to retrain yet: give --config FILE too.")
+    first, *others = fields["schedules"] or [_schedule(default)]
+    if cron or timezone:
+        before = first.schedule if isinstance(first.schedule, CronSchedule) else _schedule(default).schedule
+        assert isinstance(before, CronSchedule)
+        first.schedule = _cron(cron or before.cron, timezone or before.timezone)
+    first.active = True
+    return {"schedules": [first, *others], "parameters": parameters, "paused": False}

@@ -17,6 +17,7 @@ from typing import Any
 import httpx
 
 from spanflow.qa_model.errors import SpanflowError
+from spanflow.tasks.ports import HOST, listener
 from spanflow.tasks.workspace import Workspace
 
 
@@ -40,15 +41,14 @@ def prefect_server() -> Iterator[str | None]:
             cause = str(error).partition("\n")[0]
             raise SpanflowError(f"The Prefect server at {address} (PREFECT_API_URL) does not answer: {cause}") from None
         return
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    with listener() as listening:
         database = workspace.home / "prefect" / "prefect.db"
         here: dict[Any, Any] = {
-            settings.PREFECT_API_URL: f"http://127.0.0.1:{listener.getsockname()[1]}/api",
+            settings.PREFECT_API_URL: f"http://{HOST}:{listening.getsockname()[1]}/api",
             settings.PREFECT_API_DATABASE_CONNECTION_URL: f"sqlite+aiosqlite:///{database}",
             settings.PREFECT_API_BLOCKS_REGISTER_ON_START: False,
         }
-        with settings.temporary_settings(here), _serving(listener, workspace), _quiet():
+        with settings.temporary_settings(here), _serving(listening, workspace), _quiet():
             yield None
 
 
@@ -74,13 +74,13 @@ def _quiet() -> Iterator[None]:
 
 
 @contextmanager
-def _serving(listener: socket.socket, workspace: Workspace) -> Iterator[None]:
+def _serving(listening: socket.socket, workspace: Workspace) -> Iterator[None]:
     import uvicorn
     from prefect.server.api.server import create_app
 
     app = create_app(ephemeral=True, ignore_cache=True)
     server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=2))
-    thread = threading.Thread(target=contextvars.copy_context().run, args=(server.run, [listener]), daemon=True)
+    thread = threading.Thread(target=contextvars.copy_context().run, args=(server.run, [listening]), daemon=True)
     with workspace.lock("prefect"):  # two first runs would both migrate the database
         thread.start()
         while thread.is_alive() and not server.started:

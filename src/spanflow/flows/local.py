@@ -7,9 +7,10 @@ from typing import Any
 
 from spanflow.flows.embedded import prefect_server
 from spanflow.flows.request import SOURCES, Config, Request, Sources, anchored, layered, listed, read_config
+from spanflow.qa_model.changes import Changes
 from spanflow.qa_model.errors import redact
-from spanflow.qa_model.presets import Changes
 from spanflow.tasks.sources import source_files
+from spanflow.tasks.terminal import showing_logs
 
 
 def configured(config: str | Path | None, settings: Changes | None = None, **options: Any) -> Config:
@@ -50,5 +51,5 @@ def train(
 def run(flow: str, config: Config, **parameters: Any) -> dict[str, Any]:
     """A flow is named and not imported, as Prefect must be imported after its server is chosen."""
     config, (module, function) = _ready(config), flow.split(".")
-    with prefect_server():
+    with showing_logs(), prefect_server():
         return getattr(import_module(f"spanflow.flows.{module}"), function)(config=config, **parameters)

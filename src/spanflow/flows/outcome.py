@@ -13,21 +13,19 @@ def stages(**results: Result) -> dict[str, str]:
     return {name: "cached" if result.cached else "ran" for name, result in results.items()}
 
 
+def _making(trained: Trained) -> dict[str, str]:
+    """A teacher reads on the worker that trains, so only the training's facts can tell whether it had to."""
+    recipe, output = trained.plan.recipe, trained.output
+    taught = not trained.cached and output and output.facts.get("taught")
+    teaching = {"teach": "ran" if taught else "cached"} if recipe.inputs.get("teacher") else {}
+    return teaching | stages(**{recipe.stage: trained})
+
+
 def outcome(
     trained: Trained, scored: Output, registered: Registered, decision: Decision, **earlier: Result
 ) -> dict[str, Any]:
     plan = trained.plan
-    made: dict[str, Result] = {
-        plan.recipe.stage: trained,
-        "evaluate": scored,
-        "register": registered,
-        "promote": decision,
-    }
-    taught = {}
-    if plan.recipe.inputs.get("teacher"):  # that stage runs beside training, on its worker
-        taught["teach"] = (
-            "ran" if trained.output and not trained.cached and trained.output.facts["taught"] else "cached"
-        )
+    later = stages(evaluate=scored, register=registered, promote=decision)
     return {
         "name": plan.name,
         "version": registered.version.number,
@@ -38,5 +36,5 @@ def outcome(
         "reason": decision.reason,
         **scored.facts["scores"],
         "counts": plan.counts(),
-        "stages": stages(**earlier) | taught | stages(**made),
+        "stages": stages(**earlier) | _making(trained) | later,
     }

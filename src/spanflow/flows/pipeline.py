@@ -10,7 +10,7 @@ from spanflow import DEFAULT_NAME
 from spanflow.flows.outcome import outcome, stages
 from spanflow.flows.request import Config, Request, Sources, layered, listed
 from spanflow.flows.running import announce_failure, being_cancelled, running
-from spanflow.qa_model.presets import Changes, columns
+from spanflow.qa_model.changes import Changes, columns
 from spanflow.tasks.download import download
 from spanflow.tasks.evaluate import evaluate
 from spanflow.tasks.models import Model
@@ -80,7 +80,7 @@ def prepare(config: Config) -> dict[str, Any]:
 @flow(name="train", persist_result=False)
 def train_on_gpu(order: dict[str, Any]) -> State | None:
     """Carry out one training. `retrain` starts this, and reads the model from the cache."""
-    from spanflow.tasks.training import train_here
+    from spanflow.tasks.worker import train_here
 
     try:
         with running():
@@ -105,7 +105,7 @@ def compare(a: str | int, b: str | int, data: Sources | None = None, name: str =
     from spanflow.tasks.compare import compare
 
     with running():
-        summary, _ = compare(str(a), str(b), listed(data), name)
+        summary, _ = compare(str(a), str(b), listed(data), name, {})
     low, high = summary["interval"]
     verdict = f"B against A: **{summary['verdict']}**, {summary['delta_f1']:+.2f} F1 ({low:+.2f} to {high:+.2f})."
     show("comparison", "Two models on the same questions", f"{verdict}\n\n[The report](<{summary['report']}>)")

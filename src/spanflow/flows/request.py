@@ -10,8 +10,8 @@ from typing import Any, Self
 import yaml
 
 from spanflow import DEFAULT_NAME
+from spanflow.qa_model.changes import Changes, dotted, resolve
 from spanflow.qa_model.errors import SpanflowError
-from spanflow.qa_model.presets import Changes, dotted, resolve
 from spanflow.qa_model.settings import Settings
 from spanflow.tasks.cache import Output
 from spanflow.tasks.models import Model, names_a_version
@@ -126,5 +126,5 @@ class Request:
         return {**uris, "train.validation_questions": self.settings.train.validation_questions}
 
     def order(self, corpus: Output, tokens: Output, windows: Output, bar: Sequence[float] = ()) -> Order:
-        asked = {name: getattr(self, name) for name in ("name", "preset", "settings", "start", "teacher")}
-        return Order(corpus=corpus, tokens=tokens, windows=windows, bar=tuple(bar), **asked)
+        asked = {"name": self.name, "preset": self.preset, "settings": self.settings, "bar": tuple(bar)}
+        return Order.of(corpus=corpus, tokens=tokens, windows=windows, start=self.start, teacher=self.teacher, **asked)

@@ -14,6 +14,7 @@ from spanflow.qa_model.errors import redact
 from spanflow.tasks import cache
 from spanflow.tasks.notify import announce
 from spanflow.tasks.stage import cause_of
+from spanflow.tasks.terminal import showing_logs
 
 
 class _ToPrefect(logging.Handler):
@@ -27,15 +28,8 @@ class _ToPrefect(logging.Handler):
 
 @contextmanager
 def running() -> Iterator[None]:
-    logger, handler = logging.getLogger("spanflow"), _ToPrefect()
-    logger.setLevel(logging.INFO)
-    logger.addHandler(handler)
-    logger.propagate = False
-    try:
-        with cache.leased():
-            yield
-    finally:
-        logger.removeHandler(handler)
+    with showing_logs(_ToPrefect()), cache.leased():
+        yield
 
 
 def being_cancelled() -> bool:

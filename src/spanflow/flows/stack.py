@@ -1,9 +1,7 @@
 """`spanflow up`: both servers and both workers, on loopback, over the workspace that `spanflow train` uses."""
 
-import errno
 import os
 import signal
-import socket
 import subprocess
 import sys
 import time
@@ -18,10 +16,10 @@ from filelock import Timeout
 from spanflow.flows.embedded import prefect_server
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.files import write_json
+from spanflow.tasks.ports import HOST, listener
 from spanflow.tasks.tracking import embedded_uri
 from spanflow.tasks.workspace import Workspace
 
-HOST = "127.0.0.1"
 _SETTINGS = {
     # In memory, as by default, a restart would lose the leases of runs under a concurrency limit.
     "PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE": "prefect.server.concurrency.lease_storage.filesystem",
@@ -29,15 +27,6 @@ _SETTINGS = {
     "PREFECT_WORKER_QUERY_SECONDS": "2",
     "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # a dozen processes that spanflow has no use for
 }
-
-
-def listener(port: int, option: str, host: str = HOST) -> socket.socket:
-    try:
-        return socket.create_server((host, port))
-    except OSError as error:
-        if error.errno != errno.EADDRINUSE:
-            raise SpanflowError(f"Cannot listen on {host}, port {port}: {error.strerror}.") from None
-        raise SpanflowError(f"Port {port} is taken. Choose another with {option}.") from None
 
 
 @dataclass

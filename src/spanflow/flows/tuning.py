@@ -1,5 +1,6 @@
 """The flows that look for a better model than one training gives: `sweep` and `ensemble`."""
 
+import logging
 from dataclasses import asdict
 from typing import Any
 
@@ -8,8 +9,8 @@ from prefect import flow
 from spanflow.flows.outcome import outcome
 from spanflow.flows.request import Config, Request, Sources, layered
 from spanflow.flows.running import announce_failure, running
+from spanflow.qa_model.changes import Changes
 from spanflow.qa_model.errors import SpanflowError
-from spanflow.qa_model.presets import Changes
 from spanflow.qa_model.search import Search, Trial
 from spanflow.tasks.combine import combine
 from spanflow.tasks.download import download
@@ -22,6 +23,8 @@ from spanflow.tasks.register import register
 from spanflow.tasks.stage import show
 from spanflow.tasks.train import Trained, train
 from spanflow.tasks.trials import recorded, run_round
+
+log = logging.getLogger(__name__)
 
 
 @flow(persist_result=False, on_failure=[announce_failure], on_crashed=[announce_failure])
@@ -93,6 +96,9 @@ def ensemble(
         raise SpanflowError("An ensemble is calibrated and tested on the data that made its members: give --data.")
     with running():
         run = Request.of(config)
+        changed = {name for name in config if name.startswith(("filter.", "model", "train.", "from"))}
+        if idle := changed - {"train.validation_questions"}:
+            log.warning("An ensemble trains nothing, so it takes no notice of %s.", ", ".join(sorted(idle)))
         models = [Model.named(member, run.name) for member in members]
         files = download(run.data, run.eval, run.mix)
         corpus = ingest(files, run.settings.ingest)

@@ -13,32 +13,15 @@ import numpy as np
 from safetensors.numpy import load_file, save_file
 
 from spanflow.qa_model.data.fingerprints import pooled
-from spanflow.qa_model.decoding import Decoder
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.files import read_json, write_json
+from spanflow.qa_model.reading import Reading
 
 FORMAT = 2
 CARD = "spanflow.json"
 INT8 = "int8.onnx"
 SEEN = "seen.safetensors"
 ENSEMBLE, MEMBERS = "ensemble", "members"
-
-
-@dataclass(frozen=True)
-class Reading:
-    """How a model's input is cut, and how its output becomes an answer. Sizes are in tokens."""
-
-    window: int = 370
-    overlap: int = 128
-    question: int = 64
-    answer: int = 30
-    decoder: Decoder = "joint"
-    abstain_below: float | None = None  # no answer unless the best span's logit beats the no-answer logit by this
-    calibration: tuple[float, float] = (1.0, 0.0)  # slope and intercept on the log odds of the span
-
-    @classmethod
-    def of(cls, fields: dict[str, Any]) -> Self:
-        return cls(**{**fields, "calibration": tuple(fields["calibration"])})
 
 
 @dataclass(frozen=True)

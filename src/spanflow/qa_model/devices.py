@@ -1,8 +1,14 @@
 """Where a model runs, and in what precision."""
 
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from spanflow.qa_model.errors import SpanflowError
+
+_WITHOUT_CUDNN = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 def pick_device(wanted: str = "auto") -> torch.device:
@@ -14,8 +20,12 @@ def pick_device(wanted: str = "auto") -> torch.device:
     return torch.device(wanted)
 
 
-def mixed_precision(device: torch.device) -> torch.autocast:
-    """bf16 on a CUDA card that has it, and fp32 everywhere else."""
-    if device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False):
-        return torch.autocast("cuda", torch.bfloat16)
-    return torch.autocast("cpu", enabled=False)
+@contextmanager
+def quick_kernels(device: torch.device) -> Iterator[None]:
+    """On CUDA, bf16 if the card has it, and no attention by cuDNN, which would plan afresh for each shape of batch."""
+    with ExitStack() as stack:
+        if device.type == "cuda":
+            stack.enter_context(sdpa_kernel(_WITHOUT_CUDNN))
+            if torch.cuda.is_bf16_supported(including_emulation=False):
+                stack.enter_context(torch.autocast("cuda", torch.bfloat16))
+        yield

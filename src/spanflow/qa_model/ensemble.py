@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from spanflow.qa_model.aligning import by_question, laid_over, whole
-from spanflow.qa_model.bundle import Reading
 from spanflow.qa_model.findings import Page
 from spanflow.qa_model.reader import Reader
+from spanflow.qa_model.reading import Reading
 
 
 class Ensemble(Reader):

@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spanflow.qa_model.bundle import Reading
 from spanflow.qa_model.data.tokens import Ints
 from spanflow.qa_model.decoding import best_spans
+from spanflow.qa_model.reading import Reading
+
+_MOST_RIVALS = 50
 
 
 class Page(NamedTuple):
@@ -26,7 +28,7 @@ class Candidate(NamedTuple):
     passage: int
     start: int
     end: int
-    probability: float  # within its page
+    probability: float
 
     def overlaps(self, other: "Candidate") -> bool:
         return self.passage == other.passage and self.start < other.end and other.start < self.end
@@ -36,30 +38,40 @@ class Candidate(NamedTuple):
 class Finding:
     """What the pages of one question offer, before the choice between answering and abstaining."""
 
-    candidates: list[Candidate] = field(default_factory=list)
+    offers: list[list[Candidate]] = field(default_factory=list)  # those of each page, best first
     no_answer_logit: float = np.inf  # from the page that is surest that it holds the answer
     no_answer_probability: float = 1.0
 
     @property
     def margin(self) -> float:
-        return max((each.logit for each in self.candidates), default=-np.inf) - self.no_answer_logit
+        return max((page[0].logit for page in self.offers), default=-np.inf) - self.no_answer_logit
 
     def add(self, page: Page, passage: int, text: str, reading: Reading, top_k: int) -> None:
         total = float(np.logaddexp.reduce(page.logits).sum())
         if (outside := float(page.logits[0].sum())) < self.no_answer_logit:
             self.no_answer_logit, self.no_answer_probability = outside, np.exp(outside - total)
-        for logit, start, end in islice(_spans(page, text, reading), top_k):
-            self.candidates.append(Candidate(logit, passage, start, end, np.exp(logit - total)))
+        spans = islice(_spans(page, text, reading), top_k)
+        if offered := [Candidate(logit, passage, start, end, np.exp(logit - total)) for logit, start, end in spans]:
+            self.offers.append(offered)
 
     def best(self, top_k: int) -> list[Candidate]:
-        """Windows overlap, and so offer the same words twice. Only the likelier offer is taken."""
-        taken: list[Candidate] = []
-        for candidate in sorted(self.candidates, key=lambda each: (-each.logit, each.passage, each.start)):
-            if len(taken) == top_k:
-                break
-            if not any(map(candidate.overlaps, taken)):
-                taken.append(candidate)
-        return taken
+        """A span can be sure of its own page while other pages offer as much, so each page has only its share."""
+        rivals, weighed = _apart([page[0] for page in self.offers], _MOST_RIVALS), []
+        for first, *rest in self.offers:
+            against = sum(np.exp(rival.logit - first.logit) for rival in rivals if not rival.overlaps(first))
+            weighed += [each._replace(probability=each.probability / (1 + against)) for each in (first, *rest)]
+        return _apart(weighed, top_k)
+
+
+def _apart(candidates: list[Candidate], most: int) -> list[Candidate]:
+    """Windows overlap, and so offer the same words twice. Only the likelier offer is taken."""
+    taken: list[Candidate] = []
+    for candidate in sorted(candidates, key=lambda each: (-each.logit, each.passage, each.start)):
+        if len(taken) == most:
+            break
+        if not any(map(candidate.overlaps, taken)):
+            taken.append(candidate)
+    return taken
 
 
 def _spans(page: Page, text: str, reading: Reading) -> Iterator[tuple[float, int, int]]:

@@ -1,14 +1,15 @@
 """Answering files of questions into a file of predictions, a batch at a time and in the files' own order."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from spanflow.qa_model.asking import ANSWER_FIELDS, as_record, chunks
+from spanflow.qa_model.counting import counted
 from spanflow.qa_model.data.check import Note, flaw, printable
-from spanflow.qa_model.data.formats import read_rows
+from spanflow.qa_model.data.formats import Columns, Files, read_rows
 from spanflow.qa_model.data.sheets import WRITERS
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.reader import Reader
@@ -27,7 +28,7 @@ class Asked(NamedTuple):
     error: str | None
 
 
-def _asked(files: Sequence[tuple[str, Path]], columns: Mapping[Any, str] | None) -> Iterator[Asked]:
+def _asked(files: Files, columns: Columns | None) -> Iterator[Asked]:
     """Labels are not needed here, so a fault in them is none."""
     for name, path in files:
         for row in read_rows(path, name, columns):
@@ -38,8 +39,8 @@ def _asked(files: Sequence[tuple[str, Path]], columns: Mapping[Any, str] | None)
 
 @dataclass
 class Predicting:
-    files: Sequence[tuple[str, Path]]
-    columns: Mapping[Any, str] | None
+    files: Files
+    columns: Columns | None
     ending: str
     top_k: int = 1
     total: int = 0
@@ -68,14 +69,14 @@ class Predicting:
             file, place, _, reason = self.errors[0]
             raise SpanflowError(f"None of the {self.total:,} rows can be answered. In {file}, {place}, {reason}.")
 
-    def write(self, reader: Reader, path: Path, advance: Callable[[int], None]) -> None:
-        records = self._records(reader, advance)
+    def write(self, reader: Reader, path: Path) -> None:
+        records = counted("predict", self._records(reader), self.total)
         if self.ending == OFFICIAL:
             _write_official(path, records)
         else:
             WRITERS[self.ending](path, _COLUMNS, records if self.ending == ".jsonl" else _row_for_each_answer(records))
 
-    def _records(self, reader: Reader, advance: Callable[[int], None]) -> Iterator[dict[str, Any]]:
+    def _records(self, reader: Reader) -> Iterator[dict[str, Any]]:
         for batch in chunks(_asked(self.files, self.columns), lambda each: each.passages, _ROWS_AT_ONCE):
             good = [each for each in batch if not each.error]
             found = iter(
@@ -85,7 +86,6 @@ class Predicting:
                 result = dict.fromkeys(ANSWER_FIELDS) if each.error else as_record(next(found), self.top_k)
                 origin = {"error": each.error, "file": each.file, "place": each.place}
                 yield {"id": each.id, "question": each.question, **result, **origin}
-            advance(len(batch))
 
 
 def _row_for_each_answer(records: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:

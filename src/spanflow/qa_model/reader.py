@@ -7,7 +7,7 @@ from typing import Protocol, Self
 import numpy as np
 
 from spanflow.qa_model.asking import Answer, Context, chunks, passages_in, require_askable
-from spanflow.qa_model.bundle import ENSEMBLE, INT8, Card, Reading, members_of, seen_by
+from spanflow.qa_model.bundle import ENSEMBLE, INT8, Card, members_of, seen_by
 from spanflow.qa_model.data.subwords import SubwordTokenizer, longest_input
 from spanflow.qa_model.data.tokens import Tokenizer
 from spanflow.qa_model.data.windows import Windows, cut
@@ -16,6 +16,7 @@ from spanflow.qa_model.evaluation.calibration import calibrated
 from spanflow.qa_model.findings import Candidate, Finding, Page
 from spanflow.qa_model.hub import revision_of
 from spanflow.qa_model.int8.runtime import Int8
+from spanflow.qa_model.reading import Reading, divided
 
 
 class Scorer(Protocol):
@@ -69,9 +70,8 @@ class Reader:
 
         revision = revision_of(name)
         model = Transformer.from_reader(name, revision, SubwordTokenizer.from_encoder(name, revision))
-        room = longest_input(name, revision)
-        question = min(Reading.question, room // 4)
-        window = min(Reading.window, room - question)
+        question, room = divided(longest_input(name, revision), Reading.question)
+        window = min(Reading.window, room)
         overlap = min(Reading.overlap, window // 2)
         reading = Reading(window, overlap, question, abstain_below=0.0 if abstain else None)
         return cls(model.to(pick_device(device)), reading, None, [f"hf:{name}"])

@@ -16,9 +16,10 @@ import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import TrialState
 
+from spanflow.qa_model.changes import Changes, dotted, value_of
 from spanflow.qa_model.errors import SpanflowError
-from spanflow.qa_model.presets import Changes, dotted, value_of
 from spanflow.qa_model.settings import Settings
+from spanflow.qa_model.training.budget import usual_rate
 
 RUNGS = 3  # validations on the way, at which a trial can be stopped
 _FEWEST_FINISHED = 2
@@ -65,7 +66,7 @@ class Search:
     ) -> None:
         """`resolved` lays changes over the sweep's own settings, and refuses those that are not allowed."""
         settings = resolved({})
-        rate, tokens = settings.train.learning_rate or 1e-4, settings.train.batch_tokens
+        rate, tokens = settings.train.learning_rate or usual_rate(adapting), settings.train.batch_tokens
         usual = {
             "train.learning_rate": f"{rate / 4}..{rate * 4}",
             "train.batch_tokens": [tokens // 2, tokens, tokens * 2],

@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, Any, Self
 
 from spanflow.qa_model.files import folder_digests, read_json, value_digest
 from spanflow.tasks.cache import Output, cached
-from spanflow.tasks.keys import Recipe
+from spanflow.tasks.keys import READER_LIBRARIES, Recipe
 from spanflow.tasks.models import Model
 from spanflow.tasks.registry import Version
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from spanflow.qa_model.data.questions import QuestionSet
     from spanflow.qa_model.evaluation.report import Side
 
@@ -42,23 +44,26 @@ def answers(model: Model, exam: Exam) -> Output:
         from spanflow.qa_model.evaluation.examine import examine
 
         questions = exam.questions()
-        results, scores, cost = examine(model.reader(abstain=not all(questions.answers)), questions)
+        results, scores, cost = examine(model.reader(abstain=questions.has_unanswerable), questions)
         results.write_parquet(out / "results.parquet")
         return {"scores": scores, "cost": cost}
 
     inputs = {"model": model.digest, "questions": exam.digest}
-    libraries = ["tokenizers", "transformers", "nltk", "onnxruntime"]
-    return cached(Recipe.of("evaluate", "spanflow.qa_model.evaluation.examine", libraries, inputs, {}), build)
+    return cached(Recipe.of("evaluate", "spanflow.qa_model.evaluation.examine", READER_LIBRARIES, inputs, {}), build)
+
+
+def results_of(output: Output) -> pl.DataFrame:
+    import polars as pl
+
+    return pl.read_parquet(output.path / "results.parquet", glob=False)
 
 
 def side(model: Model, exam: Exam) -> Side:
     """The model's results, with all that the registry knows of it."""
-    import polars as pl
-
     from spanflow.qa_model.evaluation.report import Side
 
     output = answers(model, exam)
-    results = pl.read_parquet(output.path / "results.parquet", glob=False)
+    results = results_of(output)
     if not isinstance(model.source, Version):
         return Side(model.label, results, output.facts["cost"])
     with tempfile.TemporaryDirectory() as scratch:

@@ -27,6 +27,7 @@ from spanflow.tasks.store import MANIFEST
 from spanflow.tasks.workspace import Workspace
 
 log = logging.getLogger(__name__)
+CHECKPOINTS = "checkpoint"  # a folder beside those of the stages
 _lease: ContextVar[Path | None] = ContextVar("lease", default=None)
 
 

@@ -12,7 +12,7 @@ from spanflow.tasks.notify import call_webhook
 def overview(name: str) -> dict[str, Any]:
     versions, aliases = registry.versions(name), registry.aliases(name)
     entries, hold = [], None
-    if any(tracking.KEY_TAG in version.tags for version in versions):
+    if any("key" in version.tags for version in versions):
         with tracking.connected() as client:
             history = History(client, name)
         entries, hold = history.entries, history.hold
@@ -28,7 +28,7 @@ def overview(name: str) -> dict[str, Any]:
                 "aliases": sorted(alias for alias, number in aliases.items() if number == version.number),
                 "created": version.created.isoformat(),
                 "run_id": version.run_id,
-                **{tag: kind(version.tag(tag)) for tag, kind in kinds.items() if f"spanflow.{tag}" in version.tags},
+                **{tag: kind(version.tag(tag)) for tag, kind in kinds.items() if tag in version.tags},
             }
             for version in versions
         ],

@@ -9,7 +9,7 @@ from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.files import write_json
 from spanflow.qa_model.settings import Settings
 from spanflow.tasks.cache import Output, cached
-from spanflow.tasks.keys import Recipe
+from spanflow.tasks.keys import READER_LIBRARIES, Recipe
 from spanflow.tasks.models import Model
 from spanflow.tasks.parent import Parent
 from spanflow.tasks.plan import Plan
@@ -40,7 +40,8 @@ def combine(members: Sequence[Model], corpus: Output, name: str, settings: Setti
         return combine(bundles, corpus.path / "validation", limit, Workspace().device, out)
 
     inputs = {"members": digests, "validation": corpus.digest("validation/")}
-    recipe = Recipe.of("combine", "spanflow.qa_model.training.combining", [], inputs, {"validation_questions": limit})
+    used = {"validation_questions": limit}
+    recipe = Recipe.of("combine", "spanflow.qa_model.training.combining", READER_LIBRARIES, inputs, used)
     labels = [member.label for member in members]
     plan = Combination(name=name, preset=ENSEMBLE, settings=settings, corpus=corpus, recipe=recipe, members=labels)
     return Trained.of(plan, lambda: cached(recipe, build))

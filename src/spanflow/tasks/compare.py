@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from spanflow.qa_model.data.formats import read_predictions
+from spanflow.qa_model.data.formats import Columns, read_predictions
 from spanflow.qa_model.errors import SpanflowError, redact
 from spanflow.qa_model.evaluation import report, results
 from spanflow.tasks import cache, tracking
 from spanflow.tasks.answers import Exam, side
 from spanflow.tasks.models import Model
 from spanflow.tasks.registry import Version
-from spanflow.tasks.scoring import Columns, questions_to_score
+from spanflow.tasks.scoring import questions_to_score
 
 
 def _contender(text: str, name: str) -> Model | Path:
@@ -30,7 +30,7 @@ def _exam(contenders: Sequence[Model | Path], data: Sequence[str], columns: Colu
     raise SpanflowError("Neither side is a registered version with a test set of its own, so give one with --data.")
 
 
-def compare(a: str, b: str, data: Sequence[str], name: str, columns: Columns = None) -> tuple[dict[str, Any], str]:
+def compare(a: str, b: str, data: Sequence[str], name: str, columns: Columns) -> tuple[dict[str, Any], str]:
     """The summary and the report. Without `data`, the questions are B's test set, or failing that A's."""
     contenders = [_contender(text, tracking.check_name(name)) for text in (a, b)]
     with tempfile.TemporaryDirectory() as scratch:

@@ -61,9 +61,9 @@ def _start(client: SyncPrefectClient, order: Order) -> FlowRun:
         except ObjectNotFound:
             raise SpanflowError(f"There is no deployment {DEPLOYMENT}. `spanflow deploy` makes it.") from None
         assert isinstance(child, FlowRun) and child.state
-        if not child.state.is_final():
+        if not (child.state.is_final() or child.state.is_cancelling()):
             return child
-        attempt += 1  # earlier runs were deleted, so the count fell short
+        attempt += 1  # that one is on its way out, or earlier runs were deleted and so the count fell short
 
 
 def _obstacle(client: SyncPrefectClient, child: FlowRun) -> str | None:

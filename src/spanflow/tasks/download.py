@@ -3,7 +3,9 @@
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from spanflow.qa_model.files import file_digest
 from spanflow.tasks.cache import cached
@@ -35,18 +37,19 @@ def _keep(file: SourceFile) -> Kept:
     """A file with no pin is looked at afresh. Its digest then pins the copy, in case it is being written to."""
     with tempfile.TemporaryDirectory() as scratch:
         if not file.sha256:
-            local = file.location if isinstance(file.location, Path) else file.fetch(Path(scratch))
+            local = file.local(scratch)
             file = replace(file, location=local, sha256=file_digest(local))
         recipe = Recipe(stage="download", inputs={"sha256": file.sha256, "name": Path(file.name).name})
-        output = cached(recipe, lambda out: {"bytes": file.fetch(_made(out / "file")).stat().st_size})
+        output = cached(recipe, partial(_copy, file))
     ((name, sha256),) = output.files.items()
     return Kept(file.name, sha256, output.path / name, output.cached)
 
 
-def _made(folder: Path) -> Path:
-    """A folder apart, so that a source may be called manifest.json."""
-    folder.mkdir()
-    return folder
+def _copy(file: SourceFile, out: Path) -> dict[str, Any]:
+    """Into a folder apart, so that a source may be called manifest.json."""
+    (out / "file").mkdir()
+    file.fetch(out / "file")
+    return {}
 
 
 @stage("download")

@@ -13,6 +13,7 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import BaseModel, Field
+from pydantic_core import from_json
 
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.tasks import registry, tracking
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 _RUN_TAG = "spanflow.history"
 _APPLIED_TAG = "spanflow.applied"  # how many entries the alias is known to reflect
 _MOVING_TAG = "spanflow.moving."  # set by a writer while it moves the alias, which may then briefly be out of date
+_LONGEST_ENTRY = 6000  # characters in a parameter
 _LONGEST_MOVE = 600  # seconds, after which that writer is taken for dead
 
 
@@ -40,14 +42,29 @@ class Entry(BaseModel):
     id: str = Field(default_factory=lambda: uuid.uuid4().hex[:12])  # MLflow lets an equal value be written twice
 
 
+def _new_log(client: MlflowClient, name: str) -> str:
+    run_id = client.create_run(tracking.experiment(client, name), run_name="champion history").info.run_id
+    client.set_terminated(run_id)
+    return run_id
+
+
 class History:
     def __init__(self, client: MlflowClient, name: str) -> None:
+        from mlflow.exceptions import MlflowException
+
         self.client, self.name = client, name
         model = registry.registered_model(client, name)
         if not model or _RUN_TAG not in model.tags:
             raise SpanflowError(f"spanflow has registered no model named {name!r}.")
         self.run_id = model.tags[_RUN_TAG]
-        self.read()
+        try:
+            self.read()
+        except MlflowException as error:
+            if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+                raise
+            self.run_id = _new_log(client, name)  # `mlflow gc` has removed it, so a new one goes on from the alias
+            client.set_registered_model_tag(name, _RUN_TAG, self.run_id)
+            self.read()
 
     @classmethod
     def create(cls, client: MlflowClient, name: str) -> Self:
@@ -56,8 +73,7 @@ class History:
 
         model = registry.registered_model(client, name)
         if not model or _RUN_TAG not in model.tags:
-            run_id = client.create_run(tracking.experiment(client, name), run_name="champion history").info.run_id
-            client.set_terminated(run_id)
+            run_id = _new_log(client, name)
             try:
                 if model:
                     client.set_registered_model_tag(name, _RUN_TAG, run_id)
@@ -71,7 +87,8 @@ class History:
 
     def read(self) -> None:
         run = self.client.get_run(self.run_id)
-        self.entries = [Entry.model_validate_json(value) for _, value in sorted(run.data.params.items())]
+        values = (value for _, value in sorted(run.data.params.items()))  # MLflow has cut off any that was too long
+        self.entries = [Entry.model_validate(from_json(each, allow_partial="trailing-strings")) for each in values]
         self.applied = int(run.data.tags.get(_APPLIED_TAG, 0))
         writers = (float(since) for tag, since in run.data.tags.items() if tag.startswith(_MOVING_TAG))
         self.moving = any(time.time() - since < _LONGEST_MOVE for since in writers)
@@ -103,9 +120,11 @@ class History:
         """False if someone else has written since the last read: what was decided on is then out of date."""
         from mlflow.exceptions import MlflowException
 
-        place = len(self.entries)
+        place, text = len(self.entries), entry.model_dump_json(exclude_none=True)
+        if len(text) > _LONGEST_ENTRY:
+            raise SpanflowError("The reason is too long for MLflow, which keeps about 5,000 characters.")
         try:
-            self.client.log_param(self.run_id, f"{place + 1:06d}", entry.model_dump_json(exclude_none=True))
+            self.client.log_param(self.run_id, f"{place + 1:06d}", text)
         except MlflowException:
             self.read()
             if len(self.entries) == place:

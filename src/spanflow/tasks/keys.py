@@ -12,6 +12,9 @@ from pydantic import BaseModel
 import spanflow
 from spanflow.qa_model.files import value_digest
 
+# The libraries that shape a stage's output, by the kind of tokenizer, and for answering with any model.
+SUBWORD_LIBRARIES, WORD_LIBRARIES = ["tokenizers", "transformers"], ["nltk"]
+READER_LIBRARIES = [*SUBWORD_LIBRARIES, *WORD_LIBRARIES, "onnxruntime"]
 _ROOT = Path(spanflow.__file__).parent.parent
 
 

@@ -3,20 +3,15 @@
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import model_validator
-
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.files import value_digest
 from spanflow.qa_model.hub import revision_of
 from spanflow.tasks import cache
 from spanflow.tasks.cache import Output
-from spanflow.tasks.keys import Recipe
+from spanflow.tasks.keys import READER_LIBRARIES, SUBWORD_LIBRARIES, WORD_LIBRARIES, Recipe
 from spanflow.tasks.parent import Parent
 from spanflow.tasks.plan import Plan
-from spanflow.tasks.prune import CHECKPOINTS
 from spanflow.tasks.registry import Version
-
-_UNKEYED = Recipe(stage="train", inputs={})
 
 
 class Order(Plan):
@@ -25,13 +20,11 @@ class Order(Plan):
     start: Parent | None = None
     teacher: Parent | None = None
     bar: tuple[float, ...] = ()  # for a trial of a sweep, the validation F1 that it must have reached at each rung
-    recipe: Recipe = _UNKEYED
 
-    @model_validator(mode="after")
-    def _keyed(self) -> Self:
-        if self.recipe == _UNKEYED:
-            self.recipe = self._recipe_here()
-        return self
+    @classmethod
+    def of(cls, **fields: Any) -> Self:
+        """Keyed by the code and libraries of this machine."""
+        return cls(recipe=cls.model_construct(**fields)._recipe_here(), **fields)
 
     def _recipe_here(self) -> Recipe:
         """The test set is not in the key, nor are the paths of encoders, vectors or models: their content is."""
@@ -46,7 +39,7 @@ class Order(Plan):
             "bar": list(self.bar),
         }
         transformer = self.settings.model.architecture == "transformer"
-        libraries = ["tokenizers", "transformers", "onnxruntime"] if transformer else ["nltk"]
+        libraries = [*SUBWORD_LIBRARIES, "onnxruntime"] if transformer else WORD_LIBRARIES
         shaping = self.settings.model.shaping(adapting=bool(self.start)) | self.settings.train.shaping()
         used = {name: value for name, value in shaping.items() if name not in ("encoder", "vectors")}
         return Recipe.of("train", "spanflow.qa_model.training.job", libraries, inputs, used)
@@ -55,12 +48,11 @@ class Order(Plan):
     def lessons(self) -> Recipe:
         assert self.teacher
         inputs = {"teacher": self.teacher.digest, "questions": self.corpus.digest("train/")}
-        libraries = ["tokenizers", "transformers", "nltk", "onnxruntime"]
-        return Recipe.of("teach", "spanflow.qa_model.training.teaching", libraries, inputs, {})
+        return Recipe.of("teach", "spanflow.qa_model.training.teaching", READER_LIBRARIES, inputs, {})
 
     @property
     def checkpoint(self) -> Path:
-        return cache.folder_of(CHECKPOINTS, self.key) / "checkpoint.pt"
+        return cache.folder_of(cache.CHECKPOINTS, self.key) / "checkpoint.pt"
 
     @property
     def made_from(self) -> str:
@@ -72,7 +64,7 @@ class Order(Plan):
     def registered(self) -> Version | None:
         """The version that this order has made before, or its start if that has already learnt all that it would."""
         start = self.start.version if self.start and not self.bar else None  # a trial has been trained regardless
-        if start and start.name == self.name and start.tags.get("spanflow.made_from") == self.made_from:
+        if start and start.name == self.name and start.tags.get("made_from") == self.made_from:
             return start
         return super().registered()
 

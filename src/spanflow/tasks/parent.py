@@ -55,7 +55,7 @@ class Parent(BaseModel):
                 f"{self.label} is an ensemble, which cannot be trained. It can teach: see train.teacher."
             )
         usual = "fast" if self.architecture == "transformer" else self.architecture
-        return self.version.tags.get("spanflow.preset", usual) if self.version else usual
+        return self.version.tags.get("preset", usual) if self.version else usual
 
     @property
     def tokenizer(self) -> str:

@@ -43,9 +43,9 @@ class Plan(BaseModel):
     def described(self) -> dict[str, Any]:
         """Its parameters, of which a dictionary is a section."""
         files = {
-            param: ", ".join(name for name, _ in listed)[:1000]
+            param: names
             for param, role in (("files", "data"), ("test_files", "test"), ("mixed_in_files", "mix"))
-            if (listed := self.corpus.recipe.inputs[role])
+            if (names := self.corpus.recipe.inputs[role]["names"])
         }
         data = {**files, "digest": self.corpus.digest("train/"), **self.corpus.facts}
         return {"preset": self.preset, "ingest": self.settings.ingest.model_dump(), "data": data}

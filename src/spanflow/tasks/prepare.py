@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from spanflow.qa_model.errors import SpanflowError
-from spanflow.qa_model.files import file_digest, read_json
+from spanflow.qa_model.files import file_digest, read_json, value_digest
 from spanflow.qa_model.hub import glove, revision_of
 from spanflow.qa_model.settings import FilterSettings, IngestSettings, ModelSettings
 from spanflow.tasks.cache import Output, cached
-from spanflow.tasks.download import Downloads
-from spanflow.tasks.keys import Recipe
+from spanflow.tasks.download import Downloads, Kept
+from spanflow.tasks.keys import SUBWORD_LIBRARIES, WORD_LIBRARIES, Recipe
 from spanflow.tasks.parent import Parent
 from spanflow.tasks.stage import show, stage
 
@@ -27,7 +27,7 @@ def ingest(files: Downloads, settings: IngestSettings) -> Output:
         data, test, mix = ([(file.name, file.path) for file in each] for each in (files.data, files.test, files.mix))
         return ingest(data, test, settings, out, mix)
 
-    inputs = {role: [[file.name, file.sha256] for file in getattr(files, role)] for role in ("data", "test", "mix")}
+    inputs = {"data": _listing(files.data), "test": _listing(files.test), "mix": _listing(files.mix)}
     recipe = Recipe.of(
         "ingest", "spanflow.qa_model.data.ingest", ["pyarrow", "fastexcel"], inputs, settings.model_dump()
     )
@@ -46,28 +46,28 @@ def tokenize(corpus: Output, model: ModelSettings, start: Parent | None) -> Outp
     inputs, settings = {"questions": corpus.digest("train/")}, {}
     subwords = model.architecture == "transformer"
     if start:
-        inputs["tokenizer"], libraries = start.tokenizer, ["tokenizers", "transformers"] if subwords else ["nltk"]
+        inputs["tokenizer"] = start.tokenizer
     elif subwords:
-        inputs["revision"], libraries = revision_of(model.encoder), ["tokenizers", "transformers"]
+        inputs["revision"] = revision_of(model.encoder)
     else:
         vectors = Path(model.vectors).expanduser() if model.vectors else glove()
         if not vectors.is_file():
             raise SpanflowError(f"model.vectors names {vectors.absolute()}, which is not a file.")
-        inputs["vectors"], libraries = file_digest(vectors), ["nltk"]
+        inputs["vectors"] = file_digest(vectors)
         settings = model.model_dump(include={"tokenizer", "dimensions"} if vectors.suffix == ".zip" else {"tokenizer"})
 
     def build(out: Path) -> dict[str, Any]:
-        from spanflow.qa_model.data.tokenize import tokenize_as, tokenize_subwords, tokenize_words
+        from spanflow.qa_model.data.tokenize import tokenize_subwords, tokenize_words, tokenize_words_as
 
-        if start:
-            return tokenize_as(corpus.path / "train", start.bundle, out)
+        train = corpus.path / "train"
         if subwords:
-            return tokenize_subwords(corpus.path / "train", model.encoder, inputs["revision"], out)
-        return tokenize_words(corpus.path / "train", vectors, model.dimensions, out, model.tokenizer)
+            return tokenize_subwords(train, str(start.bundle if start else model.encoder), inputs.get("revision"), out)
+        if start:
+            return tokenize_words_as(train, start.bundle, out)
+        return tokenize_words(train, vectors, model.dimensions, out, model.tokenizer)
 
-    return cached(
-        Recipe.of("tokenize", "spanflow.qa_model.data.tokenize", [*libraries, "pyarrow"], inputs, settings), build
-    )
+    libraries = [*(SUBWORD_LIBRARIES if subwords else WORD_LIBRARIES), "pyarrow"]
+    return cached(Recipe.of("tokenize", "spanflow.qa_model.data.tokenize", libraries, inputs, settings), build)
 
 
 @stage("filter")
@@ -88,6 +88,12 @@ def filter_lengths(tokens: Output, settings: FilterSettings) -> Output:
     show("length-histograms", "Training questions by length", drawn)
     show("length-caps", "The caps, and what each removes from training", _rows(output.facts))
     return output
+
+
+def _listing(files: list[Kept]) -> dict[str, str]:
+    """Short however many they are, since it travels to the gpu pool in a parameter, whose size Prefect limits."""
+    names = ", ".join(file.name for file in files)
+    return {"names": names[:1000], "digest": value_digest([[file.name, file.sha256] for file in files])}
 
 
 def _rows(facts: dict[str, Any]) -> list[dict[str, Any]]:

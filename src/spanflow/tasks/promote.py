@@ -11,7 +11,7 @@ from prefect.runtime import flow_run
 from spanflow.qa_model.files import value_digest
 from spanflow.qa_model.settings import GateSettings
 from spanflow.tasks import registry, tracking
-from spanflow.tasks.answers import Exam, answers, side
+from spanflow.tasks.answers import Exam, answers, results_of, side
 from spanflow.tasks.cache import Output
 from spanflow.tasks.history import Entry, History
 from spanflow.tasks.models import Model
@@ -78,7 +78,7 @@ def _judge(challenger: Version, champion: Version | None, exam: Exam, settings: 
     if not champion:
         return {"outcome": "promoted", "reason": "there was no champion"}
     # A model that starts from another brings that one's data, so only two with the same start compare in size.
-    alike = challenger.tags.get("spanflow.start") in (None, champion.tags.get("spanflow.start"))
+    alike = challenger.tags.get("start") in (None, champion.tags.get("start"))
     sizes = int(champion.tag("train_questions")), int(challenger.tag("train_questions"))
     if alike and (objection := gate.shrunk(*sizes, settings)):
         return _held(objection)
@@ -95,7 +95,8 @@ def _judge(challenger: Version, champion: Version | None, exam: Exam, settings: 
     if not objection and champion.tag("test") != exam.digest:
         with tempfile.TemporaryDirectory() as scratch:
             old_exam = Exam.at(champion.download("test", Path(scratch)))
-            objection = gate.on_champions_test(Pair(*(side(model, old_exam).results for model in models)), settings)
+            old_pair = Pair(*(results_of(answers(model, old_exam)) for model in models))
+        objection = gate.on_champions_test(old_pair, settings)
     if objection:
         return _held(objection, **difference)
     verb = "beats" if settings.rule == "better" else "is not worse than"

@@ -9,11 +9,10 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from spanflow.tasks.cache import lock_of, manifest_in
+from spanflow.tasks.cache import CHECKPOINTS, lock_of, manifest_in
 from spanflow.tasks.store import MANIFEST
 from spanflow.tasks.workspace import Workspace
 
-CHECKPOINTS = "checkpoint"
 _OURS = re.compile(r"(?P<key>[0-9a-f]{32})(?P<draft>\.\w+\.partial)?")
 
 

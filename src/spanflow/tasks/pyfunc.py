@@ -24,7 +24,7 @@ def save_pyfunc(bundle: Path, path: Path) -> None:
     warnings.filterwarnings("ignore", ".*input example was not provided")  # it would only serve to guess the signature
     mlflow.pyfunc.save_model(
         str(path),
-        python_model=str(Path(__file__).with_name("serving.py")),
+        python_model=str(Path(__file__).with_name("pyfunc_model.py")),
         code_paths=[str(Path(spanflow.__file__).parent)],
         artifacts={"bundle": str(bundle)},
         signature=SIGNATURE,

@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 import threading
+from contextlib import nullcontext
 from pathlib import Path
 
 import torch
@@ -17,9 +18,9 @@ from spanflow.qa_model.files import read_json, write_json
 from spanflow.qa_model.training import ranks
 from spanflow.tasks import cache
 from spanflow.tasks.order import Order
-from spanflow.tasks.terminal import show_logs
+from spanflow.tasks.terminal import showing_logs
 from spanflow.tasks.torchrun import EXCHANGE
-from spanflow.tasks.training import run_rank
+from spanflow.tasks.worker import run_rank
 
 
 def _stop_with_launcher() -> None:
@@ -34,12 +35,11 @@ def main() -> None:
     dist.init_process_group("cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo")
     exchange = Path(os.environ[EXCHANGE]) if EXCHANGE in os.environ else None
     if ranks.rank() == 0:
-        show_logs()
         threading.Thread(target=_stop_with_launcher, daemon=True).start()
     job = ranks.from_leader(lambda: read_json(Path(os.environ[EXCHANGE]) / "job.json"))
     order = Order.model_validate_json(job["order"])
     try:
-        with cache.leased():
+        with showing_logs() if ranks.rank() == 0 else nullcontext(), cache.leased():
             order.gather()
             facts = run_rank(order, Path(job["out"]), job["expects_gpu"])
     except (SpanflowError, InterruptedError) as error:

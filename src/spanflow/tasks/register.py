@@ -53,7 +53,7 @@ def register(trained: Trained, scored: Output) -> Registered:
         }
         source = f"{client.get_run(run_id).info.artifact_uri}/model"
         mine = client.create_model_version(
-            plan.name, source, run_id, {f"spanflow.{k}": str(v) for k, v in tags.items()}
+            plan.name, source, run_id, {registry.TAG + k: str(v) for k, v in tags.items()}
         )
         first = registry.with_key(plan.name, plan.key)
         assert first
@@ -72,7 +72,7 @@ def _log_numbers(client: MlflowClient, run_id: str, trained: Trained, scored: Ou
     everything = {**plan.counts(), **facts, **scored.facts["scores"], **scored.facts["cost"]}
     tracking.log_metrics(client, run_id, [{k: v for k, v in everything.items() if type(v) in (int, float)}])
     for name in facts.keys() & {"device", "torch"}:
-        client.set_tag(run_id, f"spanflow.{name}", facts[name])
+        client.set_tag(run_id, registry.TAG + name, facts[name])
     sets = {
         part: Dataset(part, plan.corpus.digest(f"{part}/"), "code", json.dumps({}))
         for part in ("train", "validation", "test")

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from mlflow import MlflowClient
     from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 
+TAG = "spanflow."
 BUNDLE = "model/artifacts/bundle"  # within a version's run
 
 
@@ -23,20 +24,21 @@ class Version:
     number: int
     run_id: str
     created: datetime
-    tags: dict[str, str]
+    tags: dict[str, str]  # those that spanflow set, without their prefix
 
     @classmethod
     def of(cls, found: ModelVersion) -> Self:
         created = datetime.fromtimestamp(found.creation_timestamp // 1000, UTC)
-        return cls(found.name, int(found.version), found.run_id or "", created, dict(found.tags))
+        tags = {name.removeprefix(TAG): value for name, value in found.tags.items() if name.startswith(TAG)}
+        return cls(found.name, int(found.version), found.run_id or "", created, tags)
 
     def __str__(self) -> str:
         return f"{self.name} v{self.number}"
 
     def tag(self, name: str) -> str:
-        if f"spanflow.{name}" not in self.tags:
-            raise SpanflowError(f"{self} was not registered by spanflow, or has lost its tag spanflow.{name}.")
-        return self.tags[f"spanflow.{name}"]
+        if name not in self.tags:
+            raise SpanflowError(f"{self} was not registered by spanflow, or has lost its tag {TAG}{name}.")
+        return self.tags[name]
 
     def download(self, artifact: str, into: Path) -> Path:
         with tracking.connected() as client:

@@ -8,12 +8,12 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from fnmatch import fnmatch
 from pathlib import Path, PurePosixPath
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from spanflow.data import catalogue
-from spanflow.qa_model.data.formats import SUFFIXES
+from spanflow.qa_model.data.formats import SUFFIXES, Files
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.files import file_digest
 from spanflow.tasks.hub_data import split_of
@@ -37,13 +37,27 @@ class SourceFile:
             _download(self.location, target)
         else:
             with remote_errors(self.location):
-                import fsspec
-
-                system, path = fsspec.url_to_fs(self.location, use_listings_cache=False)
+                system, path = _file_system(self.location)
                 system.get_file(path, str(target))
-        if self.sha256 and (found := file_digest(target)) != self.sha256:
+        return self._checked(target)
+
+    def local(self, scratch: str) -> Path:
+        """The file itself if it is on this machine, and else a copy under `scratch`."""
+        if isinstance(self.location, Path):
+            return self._checked(self.location)
+        return self.fetch(Path(tempfile.mkdtemp(dir=scratch)))
+
+    def _checked(self, path: Path) -> Path:
+        if self.sha256 and (found := file_digest(path)) != self.sha256:
             raise SpanflowError(f"{self.location} has the SHA-256 checksum {found}, but {self.sha256} was expected.")
-        return target
+        return path
+
+
+def _file_system(url: str) -> tuple[Any, str]:
+    """One that remembers no listing. The hub's does whatever it is told, so a new one is made each time."""
+    import fsspec
+
+    return fsspec.url_to_fs(url, use_listings_cache=False, skip_instance_cache=url.startswith("hf:"))
 
 
 def _download(url: str, target: Path) -> None:
@@ -101,10 +115,8 @@ def _local(source: str) -> list[SourceFile]:
 
 def _remote(url: str) -> list[SourceFile]:
     """Anything that fsspec reads, such as s3://bucket/labels/ or hf://datasets/owner/name/train-*.parquet."""
-    import fsspec
-
     with remote_errors(url):
-        system, path = fsspec.url_to_fs(url, use_listings_cache=False)
+        system, path = _file_system(url)
         if system.isfile(path):
             return [SourceFile(PurePosixPath(path).name, url)]
         paths = sorted(system.glob(path) if glob.has_magic(path) else system.find(path))
@@ -112,11 +124,15 @@ def _remote(url: str) -> list[SourceFile]:
     return [SourceFile(name, system.unstrip_protocol(each)) for each, name in names.items() if _is_data(name)]
 
 
+def expanded(source: str) -> str:
+    if not source.startswith("env:"):
+        return source
+    if not os.environ.get(source[4:]):
+        raise SpanflowError(f"The source {source} needs the environment variable {source[4:]}, which is not set.")
+    return os.environ[source[4:]]
+
+
 def _files(source: str, test: bool) -> list[SourceFile]:
-    if source.startswith("env:"):
-        if not os.environ.get(source[4:]):
-            raise SpanflowError(f"The source {source} needs the environment variable {source[4:]}, which is not set.")
-        source = os.environ[source[4:]]
     if source == "sample":
         return [SourceFile(catalogue.SAMPLE.name, catalogue.SAMPLE)]
     if source in catalogue.SQUAD:
@@ -143,30 +159,11 @@ def own_test_set(sources: Sequence[str]) -> list[str]:
 
 def source_files(sources: Sequence[str], test: bool = False) -> list[SourceFile]:
     """A file that two sources both name counts once."""
-    return list({file.location: file for source in sources for file in _files(source, test)}.values())
-
-
-def require_apart(out: str, sources: Sequence[str]) -> None:
-    """An output must not replace a source, nor lie where a folder or a glob would take it for data next time."""
-
-    def place(text: str) -> str:
-        return text.rstrip("/") if "://" in text else str(Path(text).expanduser().resolve())
-
-    for source in (os.environ.get(each[4:], "") if each.startswith("env:") else each for each in sources):
-        here, there = PurePosixPath(place(out)), PurePosixPath(place(source))
-        matches = here.match(str(there)) or ("**" in source and fnmatch(str(here), str(there).replace("**/", "*")))
-        if source not in catalogue.NAMES and (here.is_relative_to(there) or matches):
-            raise SpanflowError(f"{out} is part of the source {source}. Write somewhere else.")
+    return list({file.location: file for each in sources for file in _files(expanded(each), test)}.values())
 
 
 @contextmanager
-def readable(sources: Sequence[str], test: bool = False) -> Iterator[list[tuple[str, Path]]]:
+def readable(sources: Sequence[str], test: bool = False) -> Iterator[Files]:
     """Names and local paths, for commands that only read and so keep nothing."""
     with tempfile.TemporaryDirectory() as scratch:
-        yield [
-            (
-                file.name,
-                file.location if isinstance(file.location, Path) else file.fetch(Path(tempfile.mkdtemp(dir=scratch))),
-            )
-            for file in source_files(sources, test)
-        ]
+        yield [(file.name, file.local(scratch)) for file in source_files(sources, test)]

@@ -36,7 +36,7 @@ def begin(order: Order) -> Callable[[], Output]:
     if deployment.id:
         child = dispatch.send(order)
         return lambda: dispatch.collect(order, child)
-    from spanflow.tasks.training import train_here
+    from spanflow.tasks.worker import train_here
 
     return lambda: train_here(order)
 

@@ -253,3 +253,28 @@ def test_any_text_survives_a_round_trip(read, parts):
     files = {"a.csv": table([names, *rows]), "a.tsv": table([names, *rows], "\t"), "a.jsonl": lines(*records)}
     for name, content in (files | {"a.json": json.dumps(records), "a.parquet": parquet(records)}).items():
         assert [[row.question, row.context, *row.answers[0]] for row in read(name, content)] == rows
+
+
+def test_lists_printed_without_commas_as_datasets_writes_a_csv(read):
+    cells = ["Where?", PASSAGE, "['Paris' \"in 'Paris' 2\"\n 'lives in']", "[13 10\n  4]"]
+    (row,) = read("a.csv", table([["question", "context", "answers.text", "answers.answer_start"], cells]))
+    assert row.answers == (*PARIS, Label("in 'Paris' 2", 10), Label("lives in", 4))
+
+
+def test_mrqa_as_the_hub_has_it(read):
+    detected = {"text": ["a"], "char_spans": [{"start": [14], "end": [14]}]}
+    record = {"qid": "q", **ASKED, "answers": ["a"], "detected_answers": detected}
+    good, bad = read("a.parquet", parquet([record, record | {"detected_answers": detected | {"char_spans": None}}]))
+    assert good == Row("row 1", "q", "Where?", PASSAGE, (Label("a", 14),)) and "MRQA" in bad.problem
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_a_label_studio_span_over_a_line_end(read, end):
+    span = {"start": 4, "end": 12, "text": "lives\\nin", "labels": ["Answer"]}
+    (row,) = read("a.json", json.dumps([{"question": "What?", "text": f"Ada lives{end}in Paris.", "label": [span]}]))
+    assert row.answers == (Label(f"lives{end}in", 4),)
+
+
+def test_a_json_min_annotator_overrules_an_imported_answer(read):
+    record = {**ASKED, "answer": "Paris", "annotation_id": 1, "verdict": "Unanswerable"}
+    assert read("a.json", json.dumps([record]))[0].answers == ()

@@ -1,12 +1,10 @@
 """Checking every answer against its passage. Each question ends up kept, or rejected with its place and the reason."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from spanflow.qa_model.data.formats import Row, read_rows
+from spanflow.qa_model.data.formats import Columns, Files, Row, read_rows
 from spanflow.qa_model.data.locate import locate
 from spanflow.qa_model.data.questions import Question, QuestionSet
 from spanflow.qa_model.data.scripts import has_surrogate
@@ -48,7 +46,7 @@ class Checked:
             "rejected": len(self.rejected),
         }
 
-    def require(self, most_rejected: float) -> None:
+    def require(self, most_rejected: float, limit: str = "ingest.max_rejected") -> None:
         """Stop, saying why, if more than this share of the questions was rejected."""
         total = len(self.kept) + len(self.rejected)
         if len(self.rejected) > most_rejected * total or not self.kept:
@@ -56,8 +54,8 @@ class Checked:
             first = next(note for note in self.rejected if note.reason == reason)
             raise SpanflowError(
                 f"{len(self.rejected):,} of {total:,} questions were rejected, {count:,} of them because {reason} "
-                f"(first in {first.file}, {first.place}). `spanflow check` lists them; "
-                f"a run accepts up to ingest.max_rejected."
+                f"(first in {first.file}, {first.place}). `spanflow check` lists them. "
+                f"The most that may be rejected is {limit}."
             )
 
 
@@ -92,9 +90,7 @@ def _verdict(row: Row, to_score: bool) -> tuple[Question | None, str | None]:
     return Question(row.id or row.place, row.context, row.question, answers, found[0].start if found else None), repair
 
 
-def check(
-    files: Sequence[tuple[str, Path]], columns: Mapping[Any, str] | None = None, to_score: bool = False
-) -> Checked:
+def check(files: Files, columns: Columns | None = None, to_score: bool = False) -> Checked:
     """Read files, each given with its name. In a set `to_score`, an answer counts even if the passage lacks it."""
     checked = Checked()
     for name, path in files:

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from spanflow.qa_model.bundle import Reading
 from spanflow.qa_model.data.windows import cut
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.files import write_json
+from spanflow.qa_model.reading import Reading, divided
 
 if TYPE_CHECKING:
     from spanflow.qa_model.settings import FilterSettings
@@ -32,12 +32,10 @@ def _reading(caps: dict[str, int], long_answer: int, settings: FilterSettings, l
     if isinstance(settings.passage, float):
         window = max(window, _SMALLEST_WINDOW)
     if longest_input:
-        question = min(question, longest_input // 4)
-        if isinstance(settings.passage, int) and window > longest_input - question:
-            raise SpanflowError(
-                f"filter.passage is {window}, but this encoder has room for {longest_input - question}."
-            )
-        window = min(window, longest_input - question)
+        question, room = divided(longest_input, question)
+        if isinstance(settings.passage, int) and window > room:
+            raise SpanflowError(f"filter.passage is {window}, but this encoder has room for {room}.")
+        window = min(window, room)
     overlap = max(window // 3, min(long_answer, window // 2)) if settings.overlap is None else settings.overlap
     if overlap >= window:
         raise SpanflowError(f"filter.overlap is {overlap}, and must be less than the window of {window} tokens.")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,13 +10,12 @@ import polars as pl
 
 from spanflow.qa_model.data.check import Checked, Note, check
 from spanflow.qa_model.data.fingerprints import pooled, stable_hash
+from spanflow.qa_model.data.formats import Files
 from spanflow.qa_model.data.questions import QuestionSet, gc_paused
 from spanflow.qa_model.data.split import LEAK, SIDES, require_usable, split
 
 if TYPE_CHECKING:
     from spanflow.qa_model.settings import IngestSettings
-
-Files = Sequence[tuple[str, Path]]
 
 
 @gc_paused()

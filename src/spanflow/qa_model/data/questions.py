@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from spanflow.qa_model.data.fingerprints import stable_hash
-from spanflow.qa_model.data.tokenized import batches
+from spanflow.qa_model.data.parquet import batches, take
 
 _QUESTIONS = pa.schema(
     {
@@ -64,6 +64,10 @@ class QuestionSet:
     def answers(self) -> list[list[str]]:
         return [question.answers for question in self.questions]
 
+    @property
+    def has_unanswerable(self) -> bool:
+        return not all(self.answers)
+
     def passages(self) -> tuple[list[str], list[int]]:
         """The distinct passages, and which of them each question is about."""
         rows: dict[str, int] = {}
@@ -92,16 +96,6 @@ class QuestionSet:
             hashes = [stable_hash(text) for batch in batches(passages) for text in batch["text"].to_pylist()]
             rows = np.sort(np.argsort(np.array(hashes)[passage_of], kind="stable")[:limit])
         wanted = np.unique(passage_of[rows])
-        texts = dict(zip(wanted.tolist(), _take(passages, wanted)["text"].to_pylist()))
-        ids, numbers, *rest = _take(asked, rows).to_pydict().values()
+        texts = dict(zip(wanted.tolist(), take(passages, wanted)["text"].to_pylist()))
+        ids, numbers, *rest = take(asked, rows).to_pydict().values()
         return cls(list(map(Question, ids, map(texts.__getitem__, numbers), *rest)))
-
-
-def _take(path: Path, rows: np.ndarray) -> pa.Table:
-    """These rows, which are in order, without ever holding the others."""
-    parts, first = [], 0
-    for batch in batches(path):
-        low, high = rows.searchsorted([first, first + len(batch)])
-        parts.append(batch.take(rows[low:high] - first))
-        first += len(batch)
-    return pa.Table.from_batches(parts)

@@ -13,19 +13,19 @@ from spanflow.qa_model.data.formats.rows import NumberId
 from spanflow.qa_model.errors import SpanflowError
 
 Rows = Iterable[Mapping[str, Any]]
-Columns = Mapping[str, type]
+Schema = Mapping[str, type]
 _FORMULA = re.compile(r"(?![-+]?\d+(?:[.,]\d+)*\Z)\s*[-=+@＝＋－＠]|[\t\r]")
 _LAST_ROW = 1_048_575
 
 
-def _json_lines(path: Path, columns: Columns, rows: Rows) -> None:
+def _json_lines(path: Path, columns: Schema, rows: Rows) -> None:
     with path.open("w", encoding="utf-8") as file:
         for row in rows:
             typed = {name: int(value) if isinstance(value, NumberId) else value for name, value in row.items()}
             print(json.dumps(typed), file=file)
 
 
-def _delimited(separator: str, path: Path, columns: Columns, rows: Rows) -> None:
+def _delimited(separator: str, path: Path, columns: Schema, rows: Rows) -> None:
     """A spreadsheet would run text that starts like a formula, so that gets an apostrophe before it.
 
     All text is quoted, or one that splits at semicolons would start a cell in the middle of it.
@@ -38,7 +38,7 @@ def _delimited(separator: str, path: Path, columns: Columns, rows: Rows) -> None
             writer.writerow(f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in cells)
 
 
-def _workbook(path: Path, columns: Columns, rows: Rows) -> None:
+def _workbook(path: Path, columns: Schema, rows: Rows) -> None:
     from xlsxwriter import Workbook
 
     with path.open("wb") as file, Workbook(file, {"constant_memory": True}) as book:
@@ -58,7 +58,7 @@ def _workbook(path: Path, columns: Columns, rows: Rows) -> None:
                     sheet.write_string(number, at, cell)
 
 
-def _parquet(path: Path, columns: Columns, rows: Rows) -> None:
+def _parquet(path: Path, columns: Schema, rows: Rows) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -69,7 +69,7 @@ def _parquet(path: Path, columns: Columns, rows: Rows) -> None:
             writer.write_table(pa.Table.from_pylist(batch, schema))
 
 
-WRITERS: dict[str, Callable[[Path, Columns, Rows], None]] = {
+WRITERS: dict[str, Callable[[Path, Schema, Rows], None]] = {
     ".jsonl": _json_lines,
     ".csv": partial(_delimited, ","),
     ".tsv": partial(_delimited, "\t"),

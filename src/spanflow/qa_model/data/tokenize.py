@@ -20,6 +20,7 @@ from spanflow.qa_model.data.subwords import SubwordTokenizer, longest_input
 from spanflow.qa_model.data.tokenized import list_column
 from spanflow.qa_model.data.tokens import Tokenizer, answer_tokens
 from spanflow.qa_model.data.vectors import read_vectors
+from spanflow.qa_model.data.words import WordTokenizer
 
 _CHARACTERS_AT_ONCE, _BY_WORD_AT_ONCE = 2**20, 2**23  # these bound the memory
 
@@ -28,7 +29,8 @@ _CHARACTERS_AT_ONCE, _BY_WORD_AT_ONCE = 2**20, 2**23  # these bound the memory
 def tokenize_subwords(train: Path, encoder: str, revision: str | None, out: Path) -> dict[str, Any]:
     tokenizer = SubwordTokenizer.from_encoder(encoder, revision, save_to=out / "tokenizer")
     quickest = ByWord(tokenizer) if reads_words_apart(tokenizer) else tokenizer
-    return {**_write(QuestionSet.read(train), quickest, out), "longest_input": longest_input(encoder, revision)}
+    _write(QuestionSet.read(train), quickest, out)
+    return {"longest_input": longest_input(encoder, revision)}
 
 
 def tokenize_words(train: Path, vectors: Path, dimensions: int, out: Path, kind: str = "nltk") -> dict[str, Any]:
@@ -39,21 +41,21 @@ def tokenize_words(train: Path, vectors: Path, dimensions: int, out: Path, kind:
     tokenizer = WORD_TOKENIZERS[kind](vocabulary)
     spare = np.random.default_rng(0).normal(0, table.std() / 2, (tokenizer.spare_rows, table.shape[1]))
     table = np.concatenate([table, spare], dtype=np.float32)
-    (out / "tokenizer").mkdir()
-    tokenizer.save(out / "tokenizer")
     np.save(out / "vectors.npy", table)
-    return {**_write(questions, tokenizer, out), "vocabulary": len(vocabulary), "dimensions": table.shape[1]}
+    return _write_words(questions, tokenizer, out)
 
 
-def tokenize_as(train: Path, bundle: Path, out: Path) -> dict[str, Any]:
-    """With the tokenizer of a trained model."""
-    kind = next((each for each in WORD_TOKENIZERS.values() if (bundle / each.file).exists()), None)
-    if not kind:
-        return tokenize_subwords(train, str(bundle), None, out)
-    tokenizer = kind.load(bundle)
+def tokenize_words_as(train: Path, bundle: Path, out: Path) -> dict[str, Any]:
+    """With the vocabulary of a trained word model."""
+    kind = next(each for each in WORD_TOKENIZERS.values() if (bundle / each.file).exists())
+    return _write_words(QuestionSet.read(train), kind.load(bundle), out)
+
+
+def _write_words(questions: QuestionSet, tokenizer: WordTokenizer, out: Path) -> dict[str, Any]:
     (out / "tokenizer").mkdir()
     tokenizer.save(out / "tokenizer")
-    return _write(QuestionSet.read(train), tokenizer, out)
+    _write(questions, tokenizer, out)
+    return {}
 
 
 def _chunks(texts: Sequence[str], tokenizer: Tokenizer) -> Iterator[tuple[int, int]]:
@@ -62,7 +64,7 @@ def _chunks(texts: Sequence[str], tokenizer: Tokenizer) -> Iterator[tuple[int, i
     return pairwise([0, *(np.flatnonzero(np.diff(number)) + 1).tolist(), len(texts)])
 
 
-def _write(questions: QuestionSet, tokenizer: Tokenizer, out: Path) -> dict[str, int]:
+def _write(questions: QuestionSet, tokenizer: Tokenizer, out: Path) -> None:
     passages, rows = questions.passages()
     passage_of = np.array(rows, np.int32)
     answerable = np.array([bool(answers) for answers in questions.answers])
@@ -71,7 +73,7 @@ def _write(questions: QuestionSet, tokenizer: Tokenizer, out: Path) -> dict[str,
     first, last = np.zeros((2, len(questions)), np.int32)
 
     lists = pa.large_list(pa.int32())
-    schema, total = pa.schema({"ids": lists, "starts": lists, "ends": lists, "length": pa.int64()}), 0
+    schema = pa.schema({"ids": lists, "starts": lists, "ends": lists, "length": pa.int64()})
     with pq.ParquetWriter(out / "passages.parquet", schema) as writer:
         for at, stop in _chunks(passages, tokenizer):
             tokens = tokenizer.passages(passages[at:stop])
@@ -79,10 +81,8 @@ def _write(questions: QuestionSet, tokenizer: Tokenizer, out: Path) -> dict[str,
             writer.write_table(pa.table([*columns, tokens.ids.lengths], schema=schema))
             on = np.flatnonzero((passage_of >= at) & (passage_of < stop))
             first[on], last[on] = answer_tokens(tokens, passage_of[on] - at, start[on], end[on])
-            total += len(tokens.ids.values)
 
     texts = questions.texts
     ids = pa.chunked_array(list_column(tokenizer.questions(texts[at:stop])) for at, stop in _chunks(texts, tokenizer))
     spans = {"first": pa.array(first, mask=~answerable), "last": pa.array(last, mask=~answerable)}
     pq.write_table(pa.table({"passage": passage_of, "ids": ids, **spans}), out / "questions.parquet")
-    return {"passage_tokens": total}

@@ -2,25 +2,19 @@
 
 import tempfile
 import weakref
-from collections.abc import Iterator
 from pathlib import Path
 from typing import cast
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
+from spanflow.qa_model.data.parquet import batches
 from spanflow.qa_model.data.tokens import Ints, Ragged
 from spanflow.qa_model.data.windows import Windows
 
 
 def list_column(rows: Ragged) -> pa.Array:
     return pa.LargeListArray.from_arrays(rows.bounds, np.ascontiguousarray(rows.values))
-
-
-def batches(path: Path, columns: list[str] | None = None) -> Iterator[pa.RecordBatch]:
-    file = pq.ParquetFile(path, buffer_size=2**20, pre_buffer=False)
-    return file.iter_batches(4096, columns=columns, use_threads=False)
 
 
 class _Unpacked:

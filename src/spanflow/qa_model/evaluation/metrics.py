@@ -3,10 +3,12 @@
 import re
 import string
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
 from spanflow.qa_model.data.scripts import is_unspaced, words
+from spanflow.qa_model.errors import SpanflowError
 
 _PUNCTUATION = re.compile(f"[{re.escape(string.punctuation)}]")
 _ARTICLES = re.compile(r"\b(?:a|an|the)\b")
@@ -20,10 +22,16 @@ class Marks:
     f1: list[float]
     metric: str
 
+    @property
+    def mean_f1(self) -> float:
+        return fmean(self.f1)
+
+    @property
+    def mean_exact_match(self) -> float:
+        return fmean(self.exact_match)
+
     def summary(self) -> dict[str, float | str]:
-        total = len(self.f1)
-        means = {"exact_match": sum(self.exact_match) / total, "f1": sum(self.f1) / total}
-        return {**means, "total": total, "metric": self.metric}
+        return {"exact_match": self.mean_exact_match, "f1": self.mean_f1, "total": len(self.f1), "metric": self.metric}
 
 
 def official_words(text: str) -> list[str]:
@@ -33,6 +41,19 @@ def official_words(text: str) -> list[str]:
 def _overlap(guess: list[str], truth: list[str]) -> float:
     shared = (Counter(guess) & Counter(truth)).total()
     return 2 * shared / (len(guess) + len(truth)) if shared else 0.0
+
+
+def matched(questions: Iterable[tuple[str, str, str]], predictions: Mapping[str, str]) -> list[str | None]:
+    """The prediction for each (id, question, context). An id must stand for one question to be matched at all."""
+    known: dict[str, tuple[str, str]] = {}
+    found = []
+    for id, question, context in questions:
+        if known.setdefault(id, (question, context)) != (question, context):
+            raise SpanflowError(f"Different questions have the id {id!r}, so predictions cannot be matched to them.")
+        found.append(predictions.get(id))
+    if found.count(None) == len(found):
+        raise SpanflowError(f"None of the predictions has the id of a question, such as {next(iter(known))!r}.")
+    return found
 
 
 def mark(questions: Sequence[str], answers: Sequence[Sequence[str]], predictions: Sequence[str | None]) -> Marks:

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+from spanflow.qa_model.counting import counted
 from spanflow.qa_model.data.fingerprints import fingerprints, were_seen
 from spanflow.qa_model.data.questions import QuestionSet
 from spanflow.qa_model.evaluation.calibration import calibration_error, uncalibrated
-from spanflow.qa_model.evaluation.metrics import mark
-from spanflow.qa_model.evaluation.score import matched
+from spanflow.qa_model.evaluation.metrics import mark, matched
 from spanflow.qa_model.evaluation.slices import SLICES, slice_columns
 from spanflow.qa_model.evaluation.statistics import interval
 
@@ -40,7 +40,8 @@ def of_predictions(questions: QuestionSet, predictions: Mapping[str, str]) -> pl
 
 def of_reader(questions: QuestionSet, reader: Reader) -> pl.DataFrame:
     """`seen` says whether the model has learnt from the passage, and is null if that is unknown."""
-    answers = reader.answer_many(questions.texts, questions.contexts)
+    findings = counted("evaluate", reader.find(questions.texts, questions.contexts), len(questions))
+    answers = [reader.decide(found, context)[0] for found, context in zip(findings, questions.contexts)]
     known: dict[str, Any] = {"start": [each.start for each in answers], "score": [each.score for each in answers]}
     known["raw_score"] = [uncalibrated(each.score, *reader.reading.calibration) for each in answers]
     if reader.seen is not None:

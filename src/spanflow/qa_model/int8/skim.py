@@ -31,6 +31,8 @@ def fit_skimmers(model: Transformer, windows: Windows) -> dict[int, Skimmer]:
     """A skimmer for the input of three layers in the middle, by the layer's number."""
     depth = len(layers_of(model.network))
     numbers = sorted({depth // 3, depth // 2, 2 * depth // 3} - {0})
+    if not numbers:
+        return {}
     examples = _examples(model, windows, numbers)
     torch.manual_seed(0)
     skimmers = {number: Skimmer(model.network.config.hidden_size) for number in numbers}

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from spanflow.qa_model.data.tokens import Tokenizer
 from spanflow.qa_model.data.windows import Batch, Layout, Windows
-from spanflow.qa_model.devices import mixed_precision
+from spanflow.qa_model.devices import quick_kernels
 
 _BATCH_TOKENS = {"cpu": 2048, "mps": 8192, "cuda": 32768}
 
@@ -51,7 +51,7 @@ class SpanModel(nn.Module, ABC):
         while waiting:
             rows = waiting.pop()
             try:
-                with torch.inference_mode(), mixed_precision(self.device):
+                with torch.inference_mode(), quick_kernels(self.device):
                     logits = self(windows.batch(rows)).cpu().numpy()
             except torch.OutOfMemoryError:
                 if len(rows) == 1:

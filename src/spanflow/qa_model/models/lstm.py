@@ -9,6 +9,12 @@ from torch import Tensor, nn
 from spanflow.qa_model.models.base import within
 
 
+def _in_fp32(lstm: nn.LSTM, x: Tensor) -> Tensor:
+    """Autocast runs cuDNN's LSTM in fp16 whatever it is asked for, and small gradients would vanish there."""
+    with torch.autocast(x.device.type, enabled=False):
+        return lstm(x.float())[0]
+
+
 class RowLSTM(nn.Module):
     def __init__(self, inputs: int, hidden: int, bidirectional: bool) -> None:
         super().__init__()
@@ -18,10 +24,10 @@ class RowLSTM(nn.Module):
 
     def forward(self, x: Tensor, lengths: Tensor) -> Tensor:
         """[B, L, inputs] to [B, L, width], with the forward states first."""
-        states = self.forwards(x)[0]
+        states = _in_fp32(self.forwards, x)
         if self.backwards is None:
             return states
         row = torch.arange(x.shape[0], device=x.device)[:, None]
         at = torch.arange(x.shape[1], device=x.device)
         mirror = torch.where(within(lengths, x.shape[1]), lengths[:, None] - 1 - at, at)
-        return torch.cat([states, self.backwards(x[row, mirror])[0][row, mirror]], dim=-1)
+        return torch.cat([states, _in_fp32(self.backwards, x[row, mirror])[row, mirror]], dim=-1)

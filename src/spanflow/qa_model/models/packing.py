@@ -39,7 +39,7 @@ class Row:
         real = within(sizes, longest)
         token = ((sizes.cumsum(0) - sizes)[:, None] + torch.arange(longest)) * real
         kept = real.flatten().nonzero().squeeze(1)
-        return [each.to(self.device, non_blocking=True) for each in (real, token, kept)]
+        return [each.to(self.device, non_blocking=self.device.type == "cuda") for each in (real, token, kept)]
 
 
 def packed_attention(

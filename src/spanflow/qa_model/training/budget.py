@@ -15,6 +15,12 @@ _RATE, _HIGHEST_RATE, _MOST_PARAMETERS = 1e-4, 3e-4, 50e6
 _ADAPTING_RATES = {True: 5e-5, False: 3e-5}  # a trained reader, small or large, has something to lose
 _MOST_FOR_VALIDATION = 0.1  # of a budget in minutes, for each but the last
 _CROPPED_UNTIL = 0.8  # of the budget; the rest shows the model whole passages again
+_CROPPED_EPOCHS = 2  # time for more than these is spent on whole passages
+
+
+def usual_rate(adapting: bool) -> float:
+    """For a small encoder with time enough."""
+    return _ADAPTING_RATES[True] if adapting else _RATE
 
 
 class Pace(NamedTuple):
@@ -46,7 +52,8 @@ class Budget:
         spent, shortfall = self.spent(steps, per_epoch, seconds), max(of_time / of_steps, 1)
         peak = self.settings.learning_rate or min(_RATE * shortfall ** (1 / 3), self.highest_rate)
         hurried = self.settings.shortcuts and shortfall > 1
-        return Pace(peak * self._schedule(spent), hurried, hurried and spent < _CROPPED_UNTIL)
+        early = spent < _CROPPED_UNTIL and steps < _CROPPED_EPOCHS * per_epoch
+        return Pace(peak * self._schedule(spent), hurried, hurried and early)
 
     def can_spare(self, tokens: float, steps: int, seconds: float) -> bool:
         """Whether there is time on the way to read so many tokens. Long documents can take longer than an epoch."""

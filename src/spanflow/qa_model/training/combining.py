@@ -6,8 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from spanflow.qa_model.bundle import ENSEMBLE, MEMBERS, Card
 from spanflow.qa_model.data.fingerprints import fingerprints, pooled
 from spanflow.qa_model.data.questions import QuestionSet
@@ -25,4 +23,4 @@ def combine(bundles: Sequence[Path], validation: Path, limit: int, device: str, 
         shutil.copytree(bundle, out / "bundle" / MEMBERS / str(at))
     seen = pooled(list(map(fingerprints, questions.passages()[0])))
     Card(ENSEMBLE, reading, {"members": len(bundles)}).save(out / "bundle", seen, bundles)
-    return {"best_validation_f1": float(np.mean(marks.f1)), "parameters": ensemble.describe()[1]}
+    return {"best_validation_f1": marks.mean_f1, "parameters": ensemble.describe()[1]}

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
-from spanflow.qa_model.bundle import INT8, Card, Reading
+from spanflow.qa_model.bundle import INT8, Card
 from spanflow.qa_model.data.fine_words import WORD_TOKENIZERS
 from spanflow.qa_model.data.questions import QuestionSet
 from spanflow.qa_model.data.subwords import SubwordTokenizer
@@ -19,6 +19,7 @@ from spanflow.qa_model.data.tokenized import read_windows
 from spanflow.qa_model.files import read_json, write_json
 from spanflow.qa_model.models import WORD_MODELS, SpanModel, Transformer
 from spanflow.qa_model.models.word_model import WordConfig
+from spanflow.qa_model.reading import Reading
 from spanflow.qa_model.training import ranks
 from spanflow.qa_model.training.checkpoint import Checkpoint
 from spanflow.qa_model.training.lessons import Lessons

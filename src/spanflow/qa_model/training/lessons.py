@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow.parquet as pq
 
-from spanflow.qa_model.data.tokenized import batches
+from spanflow.qa_model.data.parquet import batches
 from spanflow.qa_model.data.tokens import Ints, Ragged, Tokens, answer_tokens
 from spanflow.qa_model.data.windows import Windows
 from spanflow.qa_model.training.teaching import LESSONS, PLACES

@@ -3,9 +3,6 @@
 import logging
 from typing import NamedTuple
 
-import numpy as np
-
-from spanflow.qa_model.bundle import Reading
 from spanflow.qa_model.data.questions import QuestionSet
 from spanflow.qa_model.data.windows import Windows
 from spanflow.qa_model.int8.graph import covers, int8_graph
@@ -13,6 +10,7 @@ from spanflow.qa_model.int8.runtime import Int8
 from spanflow.qa_model.int8.skim import fit_skimmers
 from spanflow.qa_model.models import Transformer
 from spanflow.qa_model.reader import Reader
+from spanflow.qa_model.reading import Reading
 from spanflow.qa_model.training.validation import validate
 
 log = logging.getLogger(__name__)
@@ -37,7 +35,7 @@ def quantise(
     for cutoff in _CUTOFFS:
         graph = int8_graph(model.network, skimmers if cutoff else {}, cutoff)
         marks, fitted = validate(Reader(Int8(graph, model.tokenizer), reading), validation)
-        if (f1 := float(np.mean(marks.f1))) >= full_f1 - _LARGEST_DROP:
+        if (f1 := marks.mean_f1) >= full_f1 - _LARGEST_DROP:
             log.info("train: the int8 reader will serve. Its validation F1 is %.1f, against %.1f.", f1, full_f1)
             return Quantised(graph, fitted, f1, cutoff)
     log.info("train: the full model will serve. In int8 its validation F1 falls from %.1f to %.1f.", full_f1, f1)

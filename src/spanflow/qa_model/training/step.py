@@ -14,7 +14,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from spanflow.qa_model.data.tokens import Ints
 from spanflow.qa_model.data.windows import Windows
-from spanflow.qa_model.devices import mixed_precision
+from spanflow.qa_model.devices import quick_kernels
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.models import SpanModel, Transformer
 from spanflow.qa_model.models.thinning import thinned
@@ -96,9 +96,10 @@ class Stepper:
             slots, teachers = self.lessons.of(self.windows, rows)
             labels = np.concatenate([labels, slots], axis=1)
         if self.cpu_encoder and pace.cropped:
-            batch, labels = self._crop(batch, labels, rows)
+            seeds = rows.astype(np.int64) + torch.initial_seed() % 2**32  # the step's, so each epoch crops afresh
+            batch, labels = self._crop(batch, labels, seeds)
         with self.replica.no_sync() if self.replica and not last else nullcontext():
-            with mixed_precision(device):
+            with quick_kernels(device):
                 logits = (self.replica or self.model)(batch)
             targets = torch.from_numpy(labels).to(device, torch.long)
             losses = weight * span_loss(logits, targets[:, 0], self.padded_to, self.distance)

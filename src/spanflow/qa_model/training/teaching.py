@@ -4,7 +4,6 @@ Characters suit any student, so one reading serves whatever tokenizer, caps and 
 """
 
 import logging
-import time
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ import pyarrow.parquet as pq
 from spanflow.qa_model.aligning import by_question, whole
 from spanflow.qa_model.asking import chunks
 from spanflow.qa_model.data.questions import QuestionSet
+from spanflow.qa_model.devices import pick_device
 from spanflow.qa_model.findings import Page
 from spanflow.qa_model.reader import Reader
 
@@ -36,7 +36,8 @@ def _lesson(pages: list[Page]) -> tuple[np.ndarray, np.ndarray]:
 
 
 def teach(teacher: Path, train: Path, device: str, out: Path) -> dict[str, Any]:
-    reader, questions, began = Reader.load(teacher, device, full=False), QuestionSet.read(train), time.monotonic()
+    """On a GPU the full model reads, as an int8 reader would leave the card idle."""
+    reader, questions = Reader.load(teacher, pick_device(device).type), QuestionSet.read(train)
     schema = pa.schema({"characters": pa.list_(pa.int32(), 2 * PLACES), "logits": pa.list_(pa.float32(), 2 * PLACES)})
     with pq.ParquetWriter(out / LESSONS, schema) as writer:
         for rows in chunks(range(len(questions)), lambda row: questions.questions[row].context):
@@ -45,4 +46,4 @@ def teach(teacher: Path, train: Path, device: str, out: Path) -> dict[str, Any]:
             columns = (pa.FixedSizeListArray.from_arrays(np.ravel(each), 2 * PLACES) for each in zip(*lessons))
             writer.write_table(pa.table(list(columns), schema=schema))
             log.info("teach: %s of %s questions.", f"{rows[-1] + 1:,}", f"{len(questions):,}")
-    return {"teaching_seconds": time.monotonic() - began}
+    return {}

@@ -17,13 +17,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from spanflow.qa_model.bundle import Reading
 from spanflow.qa_model.data.questions import QuestionSet
 from spanflow.qa_model.data.tokens import Ints
 from spanflow.qa_model.data.windows import Windows
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.models import SpanModel
 from spanflow.qa_model.reader import Reader
+from spanflow.qa_model.reading import Reading
 from spanflow.qa_model.training import ranks
 from spanflow.qa_model.training.budget import Budget, Pace
 from spanflow.qa_model.training.checkpoint import Checkpoint, deferred_signals
@@ -165,8 +165,8 @@ class Trainer:
     def _validate(self) -> None:
         progress, patience = self.progress, self.settings.patience
         marks, reading = ranks.from_leader(lambda: validate(Reader(self.model, self.reading), self.validation))
-        f1 = float(np.mean(marks.f1))
-        scores = {"validation_f1": f1, "validation_exact_match": float(np.mean(marks.exact_match))}
+        f1 = marks.mean_f1
+        scores = {"validation_f1": f1, "validation_exact_match": marks.mean_exact_match}
         progress.curve.append({"step": progress.step, **scores})
         progress.validation_due = False
         if not progress.best or f1 >= progress.best["f1"]:

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from spanflow.qa_model.bundle import Reading
 from spanflow.qa_model.data.questions import QuestionSet
 from spanflow.qa_model.evaluation.calibration import fit_calibration
 from spanflow.qa_model.evaluation.metrics import Marks, mark
 from spanflow.qa_model.reader import Reader
+from spanflow.qa_model.reading import Reading
 
 
 def best_threshold(margins: np.ndarray, gains: np.ndarray) -> float | None:
@@ -35,7 +35,7 @@ def validate(reader: Reader, questions: QuestionSet) -> tuple[Marks, Reading]:
         return marks, np.array([answer.score for answer in answers])
 
     marks, scores = marked()
-    if not all(questions.answers):
+    if questions.has_unanswerable:
         gains = np.array([0 if answers else 100 for answers in questions.answers]) - marks.f1
         threshold = best_threshold(np.array([found.margin for found in findings]), gains)
         reader.reading = replace(reader.reading, abstain_below=threshold)

@@ -6,7 +6,7 @@ The readers import pyarrow and fastexcel only when called, so that commands whic
 
 import json
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -17,8 +17,9 @@ from spanflow.qa_model.data.formats.rows import Label, Row
 from spanflow.qa_model.data.formats.tables import workbook_rows
 from spanflow.qa_model.errors import SpanflowError
 
-__all__ = ["SUFFIXES", "Label", "Row", "read_predictions", "read_rows"]
+__all__ = ["SUFFIXES", "Columns", "Files", "Label", "Row", "read_predictions", "read_rows"]
 
+Files = Sequence[tuple[str, Path]]  # each with the name that messages call it by
 _TEXT_READERS: dict[str, Callable[[Path, Columns], Iterator[Row]]] = {
     ".json": json_rows,
     ".jsonl": json_lines_rows,
@@ -47,7 +48,7 @@ def _reading(name: str, advice: str = "") -> Iterator[None]:
         raise SpanflowError(f"Cannot read {name}: {getattr(error, 'strerror', None) or error}.") from None
 
 
-def read_rows(path: Path, name: str, columns: Mapping[str, str] | None = None) -> Iterator[Row]:
+def read_rows(path: Path, name: str, columns: Columns | None = None) -> Iterator[Row]:
     """Every question in the file, which errors call `name`. `columns` gives the user's own name for a role."""
     reader = _READERS.get(Path(path.name.lower().removesuffix(".gz")).suffix)
     with _reading(name, "" if reader else f" Other formats need their file ending: {', '.join(_READERS)}."):

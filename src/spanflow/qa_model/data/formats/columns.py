@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
-Columns = Mapping[str, str]  # the user's own name for a role
+Columns = Mapping[Any, str]  # the user's own name for a role
 
 # For each role, groups of usual names. A later group counts only if no column has a name from an earlier one.
 USUAL_NAMES = {

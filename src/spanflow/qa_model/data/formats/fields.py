@@ -13,6 +13,7 @@ _NOTHING = {"", "-", "na", "n/a", "#n/a", "nan", "none", "null"}  # as an offset
 _YES, _NO = {"true", "t", "yes", "y", "x", "1", "1.0"}, {"false", "f", "no", "n", "0", "0.0"}
 _THOUSANDS = re.compile(r"(?<=\d)[,.'\s](?=\d{3}(?![\de]))")
 _NUMPY_ARRAY = re.compile(r"array\((\[.*?\])(?:,\s*dtype=\w+)?\)", re.DOTALL)
+_ITEM = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|\d++)(\s++(?=['"\d-]))?""")
 
 
 def to_row(place: str, fields: Mapping[str, Any]) -> Row:
@@ -62,8 +63,10 @@ def _offset(value: Any) -> int | None:
 def _unpacked(value: Any) -> Any:
     """The list or mapping that a data frame printed into a cell. Any other value is left alone."""
     if isinstance(value, str) and value.startswith(("[", "{")):
+        # NumPy prints no commas between its items, and Python would join such strings into one.
+        literal = _ITEM.sub(lambda item: item[1] + "," * bool(item[2]), _NUMPY_ARRAY.sub(r"\1", value))
         try:
-            parsed = ast.literal_eval(_NUMPY_ARRAY.sub(r"\1", value))
+            parsed = ast.literal_eval(literal)
         except (ValueError, SyntaxError, TypeError, MemoryError):
             return value
         if isinstance(parsed, list | dict):

@@ -12,7 +12,7 @@ from spanflow.qa_model.data.formats.fields import to_row
 from spanflow.qa_model.data.formats.files import open_text
 from spanflow.qa_model.data.formats.label_studio import is_task, task_row
 from spanflow.qa_model.data.formats.rows import Row
-from spanflow.qa_model.data.formats.squad import article_rows, paragraph_rows
+from spanflow.qa_model.data.formats.squad import article_rows, hub_mrqa_rows, paragraph_rows
 
 Records = Iterable[tuple[str, Any]]  # each with its place
 _DECODER = json.JSONDecoder(parse_float=str, strict=False)  # an answer of 3.50 keeps its zero
@@ -106,6 +106,8 @@ def _record_rows(place: str, record: Any, columns: Columns) -> Iterable[Row]:
             return article_rows(place, record)
         case {"qas": _}:
             return paragraph_rows(place, record)
+        case {"detected_answers": {"char_spans": _}}:
+            return hub_mrqa_rows(place, record)
         case {"header": dict()} if len(record) == 1:  # MRQA's first line
             return ()
         case dict() if is_task(record):

@@ -32,6 +32,17 @@ def paragraph_rows(place: str, paragraph: Any, document: Any = None) -> Iterator
             yield to_row(within, fields | {"document": document})
 
 
+def hub_mrqa_rows(place: str, record: dict[str, Any]) -> Iterator[Row]:
+    """The hub's copy has a record for each question, and its lists of mappings turned into mappings of lists."""
+    try:
+        found = record["detected_answers"]
+        spans = (list(zip(each["start"], each["end"])) for each in found["char_spans"])
+        detected = [{"text": text, "char_spans": each} for text, each in zip(found["text"], spans)]
+        yield to_row(place, _fields(record | {"detected_answers": detected}, record["context"]))
+    except (AttributeError, KeyError, TypeError, ValueError):
+        yield _askable(place, record, record, "it is not shaped like an MRQA question")
+
+
 def _askable(place: str, entry: Any, paragraph: dict[str, Any], problem: str) -> Row:
     """A broken entry keeps its id, and can still be asked if only its label is at fault."""
     own = entry if isinstance(entry, dict) else {}

@@ -11,7 +11,7 @@ from spanflow import SpanflowError
 from spanflow.flows.request import Request
 from spanflow.qa_model.files import read_json
 from spanflow.tasks import cache
-from spanflow.tasks.training import train_here
+from spanflow.tasks.worker import train_here
 from tests.support.runs import ran, same_weights, weights
 from tests.support.servers import Service, free_port, until
 

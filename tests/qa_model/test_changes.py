@@ -3,7 +3,8 @@ from pathlib import Path
 import pytest
 
 from spanflow import SpanflowError
-from spanflow.qa_model.presets import PRESETS, resolve
+from spanflow.qa_model.changes import resolve
+from spanflow.qa_model.presets import PRESETS
 from spanflow.qa_model.settings import Settings
 
 

@@ -1,0 +1,20 @@
+"""Listening on a port."""
+
+import errno
+import socket
+
+from spanflow.qa_model.errors import SpanflowError
+
+HOST = "127.0.0.1"
+
+
+def listener(port: int = 0, option: str = "", host: str = HOST) -> socket.socket:
+    """On any free port by default. `option` is how the user chooses another."""
+    try:
+        listening = socket.create_server((host, port))
+    except OSError as error:
+        if error.errno != errno.EADDRINUSE:
+            raise SpanflowError(f"Cannot listen on {host}, port {port}: {error.strerror}.") from None
+        raise SpanflowError(f"Port {port} is taken. Choose another with {option}.") from None
+    listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each reply waits 40 ms for an acknowledgement
+    return listening
