@@ -10,10 +10,12 @@ _SECONDS_BETWEEN = 15
 T = TypeVar("T")
 
 
-def counted(stage: str, questions: Iterable[T], total: int) -> Iterator[T]:
-    said_at = time.monotonic()
-    for done, each in enumerate(questions):
-        yield each
+def counted(stage: str, batches: Iterable[list[T]], total: int) -> Iterator[list[T]]:
+    """A batch of questions is done when the next is asked for."""
+    done, said_at = 0, time.monotonic()
+    for batch in batches:
+        yield batch
+        done += len(batch)
         if time.monotonic() - said_at > _SECONDS_BETWEEN:
-            log.info("%s: %s of %s questions.", stage, f"{done + 1:,}", f"{total:,}")
+            log.info("%s: %s of %s questions.", stage, f"{done:,}", f"{total:,}")
             said_at = time.monotonic()

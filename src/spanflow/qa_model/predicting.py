@@ -70,14 +70,15 @@ class Predicting:
             raise SpanflowError(f"None of the {self.total:,} rows can be answered. In {file}, {place}, {reason}.")
 
     def write(self, reader: Reader, path: Path) -> None:
-        records = counted("predict", self._records(reader), self.total)
+        records = self._records(reader)
         if self.ending == OFFICIAL:
             _write_official(path, records)
         else:
             WRITERS[self.ending](path, _COLUMNS, records if self.ending == ".jsonl" else _row_for_each_answer(records))
 
     def _records(self, reader: Reader) -> Iterator[dict[str, Any]]:
-        for batch in chunks(_asked(self.files, self.columns), lambda each: each.passages, _ROWS_AT_ONCE):
+        batches = chunks(_asked(self.files, self.columns), lambda each: each.passages, _ROWS_AT_ONCE)
+        for batch in counted("predict", batches, self.total):
             good = [each for each in batch if not each.error]
             found = iter(
                 reader.top_many([each.question for each in good], [each.passages for each in good], self.top_k)

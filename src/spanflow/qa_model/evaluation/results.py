@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+from spanflow.qa_model.asking import chunks
 from spanflow.qa_model.counting import counted
 from spanflow.qa_model.data.fingerprints import fingerprints, were_seen
 from spanflow.qa_model.data.questions import QuestionSet
@@ -40,8 +41,9 @@ def of_predictions(questions: QuestionSet, predictions: Mapping[str, str]) -> pl
 
 def of_reader(questions: QuestionSet, reader: Reader) -> pl.DataFrame:
     """`seen` says whether the model has learnt from the passage, and is null if that is unknown."""
-    findings = counted("evaluate", reader.find(questions.texts, questions.contexts), len(questions))
-    answers = [reader.decide(found, context)[0] for found, context in zip(findings, questions.contexts)]
+    answers = []
+    for batch in counted("evaluate", chunks(questions.questions, lambda each: each.context), len(questions)):
+        answers += reader.answer_many([each.text for each in batch], [each.context for each in batch])
     known: dict[str, Any] = {"start": [each.start for each in answers], "score": [each.score for each in answers]}
     known["raw_score"] = [uncalibrated(each.score, *reader.reading.calibration) for each in answers]
     if reader.seen is not None:

@@ -3,7 +3,6 @@
 Characters suit any student, so one reading serves whatever tokenizer, caps and settings come after.
 """
 
-import logging
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +12,12 @@ import pyarrow.parquet as pq
 
 from spanflow.qa_model.aligning import by_question, whole
 from spanflow.qa_model.asking import chunks
+from spanflow.qa_model.counting import counted
 from spanflow.qa_model.data.questions import QuestionSet
 from spanflow.qa_model.devices import pick_device
 from spanflow.qa_model.findings import Page
 from spanflow.qa_model.reader import Reader
 
-log = logging.getLogger(__name__)
 LESSONS = "lessons.parquet"
 PLACES = 16  # for each of start and end; the character -1 stands for "no answer"
 
@@ -40,10 +39,9 @@ def teach(teacher: Path, train: Path, device: str, out: Path) -> dict[str, Any]:
     reader, questions = Reader.load(teacher, pick_device(device).type), QuestionSet.read(train)
     schema = pa.schema({"characters": pa.list_(pa.int32(), 2 * PLACES), "logits": pa.list_(pa.float32(), 2 * PLACES)})
     with pq.ParquetWriter(out / LESSONS, schema) as writer:
-        for rows in chunks(range(len(questions)), lambda row: questions.questions[row].context):
-            some = questions.take(rows)
+        batches = chunks(questions.questions, lambda each: each.context)
+        for some in map(QuestionSet, counted("teach", batches, len(questions))):
             lessons = map(_lesson, by_question(reader.pages(some.texts, some.contexts), len(some)))
             columns = (pa.FixedSizeListArray.from_arrays(np.ravel(each), 2 * PLACES) for each in zip(*lessons))
             writer.write_table(pa.table(list(columns), schema=schema))
-            log.info("teach: %s of %s questions.", f"{rows[-1] + 1:,}", f"{len(questions):,}")
     return {}
