@@ -26,6 +26,7 @@ def test_a_cap_is_a_count_or_a_quantile_by_how_it_is_written():
     [
         ("fats", None, "no preset 'fats'"),
         ("fast", "train.max_step=3", "no setting 'train.max_step'. Try train.max_steps"),
+        ("fast", "learning_rate=0.1", "Try train.learning_rate"),
         ("fast", "train.epochs=-1", "train.epochs cannot be -1: it should be greater than 0"),
         ("fast", "train.learning_rate=NaN", "train.learning_rate cannot be nan"),
         ("fast", "train.epochs", "stage.name=value"),

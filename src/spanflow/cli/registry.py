@@ -9,6 +9,7 @@ from spanflow import DEFAULT_NAME
 from spanflow.cli import output
 from spanflow.cli.options import ColumnChanges, Data, Json, Name
 from spanflow.cli.output import Result
+from spanflow.qa_model.errors import redact
 
 Reason = Annotated[str | None, Option(help="Why, for the history.")]
 Contender = Annotated[str, Argument(help="A model, or a JSON file of predictions.")]
@@ -89,7 +90,7 @@ def _show_comparison(result: Result) -> None:
     output.say(f"It fixes {len(result['fixed']):,} questions and breaks {len(result['broken']):,}.")
     output.overlap(a)
     output.overlap(b)
-    output.say(f"Report: {result['report']}")
+    output.say(f"Report: {result.get('out', result['report'])}")
 
 
 def _range(row: Result) -> str:
@@ -114,4 +115,4 @@ def compare(
         summary, page = compare(a, b, data or [], name, columns(changes))
         if path:
             path.write_text(page, encoding="utf-8")
-    output.emit(summary, as_json, _show_comparison)
+    output.emit(summary | ({"out": redact(out)} if out else {}), as_json, _show_comparison)

@@ -71,6 +71,7 @@ def sweep(
             for each in searching.rounds(trials, at_once):
                 run_round(each, order_for, run_id)
         winner, rows = searching.winner(), list(map(asdict, searching.trials))
+        log.info("Trial %d won, with %s.", winner.number, winner.settings)
         show("trials", f"Trial {winner.number} won", [row | {"settings": str(row["settings"])} for row in rows])
         result = _put_to_the_gate(train(orders[winner.number]), download=files, ingest=corpus)
     return {**result, "best": winner.settings, "best_trial": winner.number, "trials": rows, "sweep_run_id": run_id}

@@ -40,7 +40,8 @@ def value_of(name: str, text: str) -> Any:
 def _unknown(kind: str, name: str, known: Iterable[str]) -> SpanflowError:
     known = list(known)
     stage = name.partition(".")[0] + "."
-    near = get_close_matches(name, known, 1, 0.85) or [each for each in known if each.startswith(stage)] or known
+    near = [each for each in known if each.endswith(f".{name}")] or get_close_matches(name, known, 1, 0.85)
+    near = near or [each for each in known if each.startswith(stage)] or known
     return SpanflowError(f"There is no {kind} {name!r}. {'Try' if len(near) == 1 else 'There are'} {', '.join(near)}.")
 
 

@@ -10,7 +10,7 @@ from spanflow.qa_model.data.questions import Question, QuestionSet
 from spanflow.qa_model.data.scripts import has_surrogate
 from spanflow.qa_model.errors import SpanflowError
 
-_UNLABELLED = "it has no answer and is not marked is_impossible (ingest.columns.answer names an unusual column)"
+_UNLABELLED = "it has no answer and is not marked is_impossible (name an answer column with ingest.columns.answer)"
 
 
 class Origin(NamedTuple):

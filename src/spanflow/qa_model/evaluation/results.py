@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
@@ -62,8 +63,8 @@ def summary(results: pl.DataFrame) -> dict[str, Any]:
     f1, exact = results["f1"].to_numpy(), results["exact_match"].to_numpy()
     scored = not results["score"].has_nulls()
     return {
-        "exact_match": float(exact.mean()),
-        "f1": float(f1.mean()),
+        "exact_match": fmean(exact),
+        "f1": fmean(f1),
         "total": len(results),
         "metric": results["metric"][0],
         "f1_interval": interval(f1, results["passage"].to_numpy()),
