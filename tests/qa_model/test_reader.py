@@ -12,8 +12,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spanflow import Reader, SpanflowError
+from spanflow.qa_model.data.questions import Question, QuestionSet
 from spanflow.qa_model.decoding import best_spans
 from spanflow.qa_model.evaluation.calibration import calibrated, uncalibrated
+from spanflow.qa_model.training.validation import validate
 from tests.support.data import BUNDLES as FORMAT_1
 from tests.support.data import READER, TINY
 
@@ -132,7 +134,8 @@ def test_an_encoder_with_no_trained_head_is_not_a_reader():
 @pytest.mark.parametrize(
     ("number", "name"),
     [(1, name) for name in ("affinity", "bilinear", "transformer", "int8")]
-    + [(2, name) for name in ("ensemble", "ensemble/members/0", "ensemble/members/1")],
+    + [(2, name) for name in ("ensemble", "ensemble/members/0", "ensemble/members/1")]
+    + [(3, "affinity")],
 )
 def test_bundles_of_every_format_still_answer_as_they_did(number, name):
     folder = FORMAT_1.with_name(f"format-{number}")
@@ -168,6 +171,8 @@ def test_the_trainer_and_the_reader_import_only_what_a_bare_gpu_image_has():
 
 def test_passages_that_disagree_share_the_score(reader):
     passages = [f"Nora left the key in {place}." for place in ("Lisbon", "Oslo", "Turin", "Cairo")]
+    validation = QuestionSet([Question("1", passages[0], WHERE, ["Lisbon"])])
+    reader = Reader(reader.model, replace(validate(reader, validation)[1], calibration=(1.0, 0.0)))
     assert min(reader.answer(WHERE, passage).score for passage in passages) > 0.9
     assert sum(answer.score for answer in reader.top(WHERE, passages, 4)) <= 1
     assert reader.answer(WHERE, [passages[0], "The weather stayed mild."]).score > 0.9

@@ -17,7 +17,7 @@ from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.files import read_json, write_json
 from spanflow.qa_model.reading import Reading
 
-FORMAT = 2
+FORMAT = 3
 CARD = "spanflow.json"
 INT8 = "int8.onnx"
 SEEN = "seen.safetensors"

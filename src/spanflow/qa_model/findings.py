@@ -54,9 +54,9 @@ class Finding:
         if offered := [Candidate(logit, passage, start, end, np.exp(logit - total)) for logit, start, end in spans]:
             self.offers.append(offered)
 
-    def best(self, top_k: int) -> list[Candidate]:
-        """A span can be sure of its own page while other pages offer as much, so each page has only its share."""
-        rivals, weighed = _apart([page[0] for page in self.offers], _MOST_RIVALS), []
+    def best(self, top_k: int, shared: bool) -> list[Candidate]:
+        """A span can be sure of its own page while other pages offer as much, so if `shared` each page has its share."""
+        rivals, weighed = _apart([page[0] for page in self.offers], _MOST_RIVALS if shared else 0), []
         for first, *rest in self.offers:
             against = sum(np.exp(rival.logit - first.logit) for rival in rivals if not rival.overlaps(first))
             weighed += [each._replace(probability=each.probability / (1 + against)) for each in (first, *rest)]

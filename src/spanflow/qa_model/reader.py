@@ -95,7 +95,7 @@ class Reader:
         return [self.decide(found, context, top_k) for found, context in zip(findings, contexts)]
 
     def decide(self, found: Finding, context: Context, top_k: int = 1) -> list[Answer]:
-        candidates, threshold = found.best(top_k), self.reading.abstain_below
+        candidates, threshold = found.best(top_k, self.reading.shared_score), self.reading.abstain_below
         if not candidates or (threshold is not None and found.margin < threshold):
             candidates.insert(0, Candidate(np.inf, 0, 0, 0, found.no_answer_probability))
         passages, answers, ceiling = passages_in(context), [], 1.0

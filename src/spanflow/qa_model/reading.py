@@ -17,6 +17,7 @@ class Reading:
     decoder: Decoder = "joint"
     abstain_below: float | None = None  # no answer unless the best span's logit beats the no-answer logit by this
     calibration: tuple[float, float] = (1.0, 0.0)  # slope and intercept on the log odds of the span
+    shared_score: bool = False  # whether windows that compete share those odds; a calibration holds for only one way
 
     @classmethod
     def of(cls, fields: dict[str, Any]) -> Self:

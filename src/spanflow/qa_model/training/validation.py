@@ -26,7 +26,7 @@ def best_threshold(margins: np.ndarray, gains: np.ndarray) -> float | None:
 def validate(reader: Reader, questions: QuestionSet) -> tuple[Marks, Reading]:
     """The marks, and its reading with the no-answer threshold and the calibration that they call for."""
     reader = copy(reader)
-    reader.reading = replace(reader.reading, abstain_below=None, calibration=(1.0, 0.0))
+    reader.reading = replace(reader.reading, abstain_below=None, calibration=(1.0, 0.0), shared_score=True)
     findings = list(reader.find(questions.texts, questions.contexts))
 
     def marked() -> tuple[Marks, np.ndarray]:
