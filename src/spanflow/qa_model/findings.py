@@ -55,7 +55,7 @@ class Finding:
             self.offers.append(offered)
 
     def best(self, top_k: int, shared: bool) -> list[Candidate]:
-        """A span can be sure of its own page while other pages offer as much, so if `shared` each page has its share."""
+        """A span can be sure of its own page while others offer as much, so if `shared` each page has its share."""
         rivals, weighed = _apart([page[0] for page in self.offers], _MOST_RIVALS if shared else 0), []
         for first, *rest in self.offers:
             against = sum(np.exp(rival.logit - first.logit) for rival in rivals if not rival.overlaps(first))
