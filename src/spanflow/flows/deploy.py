@@ -59,13 +59,14 @@ def deploy(config: Config | None = None, cron: str | None = None, timezone: str 
         for pool in outcome["pools"]:
             _make_pool(client, pool)
         for spec in specs:
-            name = f"{import_object(spec['entrypoint']).name}/{spec['name']}"
-            fields = _specified(spec) | _kept(client, name, spec)
+            flow = import_object(spec["entrypoint"])
+            name = f"{flow.name}/{spec['name']}"
+            fields = _specified(flow, spec) | _kept(client, name, spec)
             if "schedules" in spec:
                 fields |= _rescheduled(fields, spec["schedules"][0], config, cron, timezone)
                 for each in fields["schedules"][:1]:
                     outcome["schedule"] = {**each.schedule.model_dump(mode="json"), "active": each.active}
-            client.create_deployment(client.create_flow(import_object(spec["entrypoint"])), **fields)
+            client.create_deployment(client.create_flow(flow), **fields)
             outcome["deployments"].append(name)
         if not client.read_automations_by_name(str(_DEAD_RUNS["name"])):
             client.create_automation(AutomationCore.model_validate(_DEAD_RUNS))
@@ -90,8 +91,8 @@ def _schedule(spec: dict[str, Any]) -> DeploymentScheduleCreate:
     return DeploymentScheduleCreate(schedule=when, active=spec["active"], slug=spec["slug"])
 
 
-def _specified(spec: dict[str, Any]) -> dict[str, Any]:
-    flow, limit = import_object(spec["entrypoint"]), spec.get("concurrency_limit", {})
+def _specified(flow: Any, spec: dict[str, Any]) -> dict[str, Any]:
+    limit = spec.get("concurrency_limit", {})
     return {
         **{field: spec[field] for field in ("name", "entrypoint", "tags")},
         "description": flow.description.partition("\n")[0],

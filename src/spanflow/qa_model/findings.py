@@ -56,7 +56,9 @@ class Finding:
 
     def best(self, top_k: int, shared: bool) -> list[Candidate]:
         """A span can be sure of its own page while others offer as much, so if `shared` each page has its share."""
-        rivals, weighed = _apart([page[0] for page in self.offers], _MOST_RIVALS if shared else 0), []
+        if not shared:
+            return _apart([each for page in self.offers for each in page], top_k)
+        rivals, weighed = _apart([page[0] for page in self.offers], _MOST_RIVALS), []
         for first, *rest in self.offers:
             against = sum(np.exp(rival.logit - first.logit) for rival in rivals if not rival.overlaps(first))
             weighed += [each._replace(probability=each.probability / (1 + against)) for each in (first, *rest)]

@@ -54,7 +54,7 @@ class SourceFile:
 
 
 def _file_system(url: str) -> tuple[Any, str]:
-    """One that remembers no listing. The hub's does whatever it is told, so a new one is made each time."""
+    """One that remembers no listing. The hub's ignores that option, so a new one is made each time."""
     import fsspec
 
     return fsspec.url_to_fs(url, use_listings_cache=False, skip_instance_cache=url.startswith("hf:"))
