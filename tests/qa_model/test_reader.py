@@ -103,7 +103,8 @@ def test_a_model_that_abstains_says_so_first_and_then_what_it_would_have_said(re
 
 
 @pytest.mark.parametrize("architecture", ["affinity", "int8"])
-def test_a_document_of_a_megabyte_is_read_to_its_end(architecture):
+def test_a_document_of_a_megabyte_is_read_to_its_end_however_slow_the_machine(architecture, monkeypatch):
+    monkeypatch.setattr("nltk.redos.DEFAULT_TIMEOUT", 0.001)
     reader, text = Reader.load(FORMAT_1 / architecture), "ball dern fist gomp kund last. " * 34_000
     pages = [page for _, page in reader.pages(["Which colour?"], [text])]
     tokens = reader.model.tokenizer.passages([text])

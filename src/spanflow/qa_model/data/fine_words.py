@@ -6,7 +6,6 @@ with no vector gets one of a few thousand random ones, so that a rare name in th
 
 import re
 import zlib
-from collections.abc import Iterator
 
 from spanflow.qa_model.data.scripts import UNSPACED
 from spanflow.qa_model.data.words import WordTokenizer
@@ -30,8 +29,8 @@ class FineTokenizer(WordTokenizer):
     shapes = 3
     spare_rows = 4096
 
-    def spans(self, text: str) -> Iterator[tuple[int, int]]:
-        return (match.span() for match in _TOKEN.finditer(text))
+    def spans(self, text: str) -> list[tuple[int, int]]:
+        return [match.span() for match in _TOKEN.finditer(text)]
 
     def id_of(self, word: str) -> int:
         plain = word.lower().translate(_AS_IN_GLOVE)

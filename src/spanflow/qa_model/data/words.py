@@ -1,7 +1,9 @@
 """NLTK's word tokenizer, in a form that needs no downloaded data and keeps character offsets."""
 
 import re
+import threading
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any, Self
@@ -12,6 +14,7 @@ from spanflow.qa_model.files import read_json, write_json
 
 UNKNOWN = 0  # also pads, and has the zero vector
 _PIECE = re.compile(f"[{UNSPACED}]|[^{UNSPACED}]+")
+_TIME_LIMIT_LOCK = threading.Lock()
 
 
 @cache
@@ -21,14 +24,31 @@ def _nltk() -> tuple[Any, Any]:
     return PunktSentenceTokenizer(), NLTKWordTokenizer()
 
 
-def word_spans(text: str) -> Iterator[tuple[int, int]]:
+@contextmanager
+def _no_time_limit() -> Iterator[None]:
+    """NLTK gives up on a pattern after five seconds, so a long text would be read on one machine and not on another."""
+    from nltk import redos
+
+    with _TIME_LIMIT_LOCK:
+        limit = redos.DEFAULT_TIMEOUT
+        redos.DEFAULT_TIMEOUT = None
+        try:
+            yield
+        finally:
+            redos.DEFAULT_TIMEOUT = limit
+
+
+def word_spans(text: str) -> list[tuple[int, int]]:
     """Sentences come first, because NLTK parts a full stop from its word only at the end of its input."""
     sentences, words = _nltk()
-    for offset, stop in sentences.span_tokenize(text):
-        # NLTK rewrites '' and `` and can then lose its place; other quotes of the same length split alike.
-        sentence = text[offset:stop].replace("''", "””").replace("``", "““")
-        for start, end in words.span_tokenize(sentence):
-            yield from (piece.span() for piece in _PIECE.finditer(text, offset + start, offset + end))
+    spans: list[tuple[int, int]] = []
+    with _no_time_limit():
+        for offset, stop in sentences.span_tokenize(text):
+            # NLTK rewrites '' and `` and can then lose its place; other quotes of the same length split alike.
+            sentence = text[offset:stop].replace("''", "””").replace("``", "““")
+            for start, end in words.span_tokenize(sentence):
+                spans += (piece.span() for piece in _PIECE.finditer(text, offset + start, offset + end))
+    return spans
 
 
 class WordTokenizer:
@@ -48,14 +68,14 @@ class WordTokenizer:
     def save(self, folder: Path) -> None:
         write_json(folder / self.file, list(self.ids))
 
-    def spans(self, text: str) -> Iterator[tuple[int, int]]:
+    def spans(self, text: str) -> list[tuple[int, int]]:
         return word_spans(text)
 
     def id_of(self, word: str) -> int:
         return self.ids.get(word.lower(), UNKNOWN)
 
     def passages(self, texts: Sequence[str]) -> Tokens:
-        spans, id_of = [list(self.spans(text)) for text in texts], cache(self.id_of)
+        spans, id_of = [self.spans(text) for text in texts], cache(self.id_of)
         return Tokens.of([[id_of(text[a:b]) for a, b in each] for text, each in zip(texts, spans)], spans)
 
     def questions(self, texts: Sequence[str]) -> Ragged:
