@@ -9,7 +9,8 @@ from hypothesis import settings
 
 REAL_DATA = os.environ.get("SPANFLOW_TEST_DATA")
 for name in [name for name in os.environ if name.startswith(("SPANFLOW_", "PREFECT_", "MLFLOW_", "AWS_"))]:
-    del os.environ[name]
+    if name != "SPANFLOW_TEST_DATA":  # which pytest-xdist's processes must inherit
+        del os.environ[name]
 _prefect_home = tempfile.TemporaryDirectory()
 os.environ.update(
     PREFECT_HOME=_prefect_home.name,
@@ -25,7 +26,15 @@ import prefect.main  # noqa: E402, F401  (its log handler would otherwise keep t
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("quick")
-pytest_plugins = ["tests.support.data", "tests.support.servers", "tests.support.runs"]
+pytest_plugins = ["tests.support.data", "tests.support.cuda", "tests.support.servers", "tests.support.runs"]
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("CUDA is not available")
 
 
 @pytest.fixture(autouse=True)

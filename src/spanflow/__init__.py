@@ -3,6 +3,7 @@
 The public names load on first use, so that importing the package costs nothing.
 """
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,10 @@ if TYPE_CHECKING:
     from spanflow.tasks.models import load
 
 __all__ = ["Answer", "Reader", "SpanflowError", "load", "train"]
+
+# By default torch's threads spin while they wait for each other, which wastes most of a core that is shared.
+# OpenMP reads this once, as torch is imported, so it is set before anything else.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 DEFAULT_NAME = "spanflow"  # of the model in the registry
 MOST_ANSWERS = 100  # to one question

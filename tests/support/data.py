@@ -57,6 +57,8 @@ def random_encoder(family, layers=2, spread=0.5):
 
     torch.manual_seed(0)
     sizes = {"hidden_size": 16, "num_hidden_layers": layers, "num_attention_heads": 2, "intermediate_size": 32}
+    if family == "modernbert":
+        sizes["local_attention"] = 8  # shorter than the test's sequences
     config = AutoConfig.for_model(family, **sizes, initializer_range=spread)
     network = AutoModelForQuestionAnswering.from_config(config).eval()
     return network, SubwordTokenizer.from_encoder(TINY, revision_of(TINY))

@@ -7,10 +7,12 @@ import re
 import signal
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
 import pytest
+from safetensors.torch import load_file
 
 import spanflow
 from tests.support.data import colours
@@ -31,6 +33,24 @@ def weights(version, name="spanflow"):
 
 def same_weights(a, b):
     return a.keys() == b.keys() and all(a[name].equal(b[name]) for name in a)
+
+
+def trained(out):
+    return load_file(out / "bundle/model.safetensors")
+
+
+@contextmanager
+def on_sigint(handler):
+    before = signal.signal(signal.SIGINT, handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
+def ctrl_c_at_step_7(progress):
+    if progress.step == 7:
+        signal.raise_signal(signal.SIGINT)
 
 
 def _child(connection, environment, call, kwargs, fault):

@@ -55,7 +55,12 @@ def sweep(
     with running():
         base = Request.started(config)
         config |= base.pinned()
-        searching = Search(search, lambda changes: Request.started(config | changes).settings, bool(base.start))
+        searching = Search(
+            search,
+            lambda changes: Request.started(config | changes).settings,
+            adapting=bool(base.start),
+            large=base.preset == "accurate",
+        )
         files = download(base.data, base.eval, base.mix)
         corpus = ingest(files, base.settings.ingest)
         orders: dict[int, Order] = {}

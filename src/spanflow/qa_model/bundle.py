@@ -56,6 +56,16 @@ def members_of(folder: Path) -> list[Path]:
     return [folder / MEMBERS / str(at) for at in range(Card.load(folder).origin["members"])]
 
 
+def gpu_parameters(folder: Path) -> int:
+    """About how many parameters a GPU would run for it. An int8 reader stays on the CPU, and word models are small."""
+    card = Card.load(folder)
+    if card.architecture == ENSEMBLE:
+        return sum(map(gpu_parameters, members_of(folder)))
+    if card.architecture != "transformer" or card.int8:
+        return 0
+    return sum(path.stat().st_size for path in folder.glob("model*.safetensors")) // 4
+
+
 def tokenizer_files(folder: Path) -> list[str]:
     others = re.compile(rf"{CARD}|{INT8}|{SEEN}|config\.json|model.*\.safetensors.*")
     return sorted(path.name for path in folder.iterdir() if path.is_file() and not others.fullmatch(path.name))

@@ -11,7 +11,7 @@ import yaml
 
 from spanflow.qa_model.bundle import Card, tokenizer_files
 from spanflow.qa_model.errors import SpanflowError
-from spanflow.qa_model.hub import pretrained
+from spanflow.qa_model.hub import pretrained, pretrained_network
 
 Format = Literal["hf", "onnx"]
 _OUTPUTS = ["start_logits", "end_logits"]
@@ -43,9 +43,9 @@ def _write_onnx(bundle: Path, path: Path) -> None:
     """Tracing can freeze a size into the graph, so it is tried on another batch than it was traced on."""
     import onnxruntime
     import torch
-    from transformers import AutoModelForQuestionAnswering, AutoTokenizer
+    from transformers import AutoTokenizer
 
-    network = pretrained(AutoModelForQuestionAnswering, str(bundle), None, attn_implementation="eager").eval()
+    network = pretrained_network(str(bundle), None, attn_implementation="eager")[0].eval()
     tokenizer = pretrained(AutoTokenizer, str(bundle), None)
     traced, tried = (
         dict(

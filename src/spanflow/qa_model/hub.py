@@ -1,5 +1,7 @@
 """Pretrained files from the Hugging Face hub or from a folder, tied to an exact revision."""
 
+import os
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,6 +18,8 @@ PINNED = {
     "FacebookAI/roberta-large": "722cf37b1afa9454edce342e7895e588b6ff1d59",
 }
 _GLOVE = "stanfordnlp/glove", "glove.6B.zip"
+_KERNELS_SWITCH = "USE_HUB_KERNELS"
+_LOADING = threading.Lock()  # the switch is the whole process's
 
 
 @contextmanager
@@ -53,13 +57,39 @@ def revision_of(encoder: str) -> str:
     return _hub_file(name, "config.json", revision or None).parent.name
 
 
+@contextmanager
+def _no_hub_kernels() -> Iterator[None]:
+    """On a machine with a GPU, transformers would download kernels and run them, at whatever version is newest."""
+    before = os.environ.get(_KERNELS_SWITCH)
+    os.environ[_KERNELS_SWITCH] = "0"
+    try:
+        yield
+    finally:
+        if before is None:
+            os.environ.pop(_KERNELS_SWITCH, None)
+        else:
+            os.environ[_KERNELS_SWITCH] = before
+
+
 def pretrained(auto_class: Any, encoder: str, revision: str | None, **options: Any) -> Any:
-    """`auto_class.from_pretrained`, without its progress bars and its report on the new head."""
+    """`auto_class.from_pretrained`, with no code from the hub, no progress bars and no report on the new head."""
     from transformers.utils import logging
 
     logging.set_verbosity_error()
     logging.disable_progress_bar()
-    with fetching(encoder):
-        if Path(encoder).is_dir():
-            return auto_class.from_pretrained(encoder, **options)
-        return auto_class.from_pretrained(encoder.partition("@")[0], revision=revision, **options)
+    if not Path(encoder).is_dir():
+        encoder = encoder.partition("@")[0]
+        options["revision"] = revision
+    with fetching(encoder), _LOADING, _no_hub_kernels():
+        return auto_class.from_pretrained(encoder, trust_remote_code=False, **options)
+
+
+def pretrained_network(name: str, revision: str | None, **options: Any) -> tuple[Any, set[str]]:
+    """An encoder with a span head, in fp32, and the names of the weights that its checkpoint did not have."""
+    from transformers import AutoModelForQuestionAnswering
+
+    options.setdefault("attn_implementation", None)  # a config.json can name a kernel on the hub
+    network, report = pretrained(
+        AutoModelForQuestionAnswering, name, revision, dtype="float32", output_loading_info=True, **options
+    )
+    return network, set(report["missing_keys"])

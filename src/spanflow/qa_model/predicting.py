@@ -45,6 +45,7 @@ class Predicting:
     top_k: int = 1
     total: int = 0
     failed: int = 0
+    characters: int = 0  # that the model will read
     errors: list[Note] = field(default_factory=list)
 
     def survey(self) -> None:
@@ -54,6 +55,7 @@ class Predicting:
         ids: dict[str, int] = {}
         for each in _asked(self.files, self.columns):
             self.total += 1
+            self.characters += sum(len(each.question) + len(passage) for passage in each.passages)
             if each.error:
                 self.failed += 1
                 if self.failed <= _MOST_LISTED:

@@ -13,9 +13,6 @@ PRESETS: dict[str, dict[str, Any]] = {
         "model.dropout": 0.1,
         "model.train_embeddings": True,
         "model.int8": False,
-        "train.learning_rate": 1.5e-5,
-        "train.warmup": 0.06,
-        "train.batch_tokens": 8192,
         "train.checkpoint_seconds": 600,  # each is over 4 GB
     },
     "bilinear": {

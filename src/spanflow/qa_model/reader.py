@@ -60,7 +60,7 @@ class Reader:
             raise
         except Exception as error:  # tokenizers raises nothing narrower
             raise SpanflowError(f"The model in {folder} is damaged ({type(error).__name__}: {error}).") from None
-        return cls(model.to(pick_device(device)), card.reading, seen, card.unknown_data)
+        return cls(model.for_answering(pick_device(device)), card.reading, seen, card.unknown_data)
 
     @classmethod
     def from_hugging_face(cls, name: str, device: str = "auto", abstain: bool = False) -> Self:
@@ -74,7 +74,7 @@ class Reader:
         window = min(Reading.window, room)
         overlap = min(Reading.overlap, window // 2)
         reading = Reading(window, overlap, question, abstain_below=0.0 if abstain else None)
-        return cls(model.to(pick_device(device)), reading, None, [f"hf:{name}"])
+        return cls(model.for_answering(pick_device(device)), reading, None, [f"hf:{name}"])
 
     def describe(self) -> tuple[str, int]:
         return self.model.describe()

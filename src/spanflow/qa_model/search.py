@@ -19,7 +19,7 @@ from optuna.trial import TrialState
 from spanflow.qa_model.changes import Changes, dotted, value_of
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.settings import Settings
-from spanflow.qa_model.training.budget import usual_rate
+from spanflow.qa_model.training.budget import USUAL_BATCH, usual_rate
 
 RUNGS = 3  # validations on the way, at which a trial can be stopped
 _FEWEST_FINISHED = 2
@@ -62,11 +62,16 @@ def _distribution(name: str, given: Any, resolved: Callable[[dict[str, Any]], Se
 
 class Search:
     def __init__(
-        self, space: Changes | None, resolved: Callable[[dict[str, Any]], Settings], adapting: bool = False
+        self,
+        space: Changes | None,
+        resolved: Callable[[dict[str, Any]], Settings],
+        adapting: bool = False,
+        large: bool = False,
     ) -> None:
         """`resolved` lays changes over the sweep's own settings, and refuses those that are not allowed."""
         settings = resolved({})
-        rate, tokens = settings.train.learning_rate or usual_rate(adapting), settings.train.batch_tokens
+        rate = settings.train.learning_rate or usual_rate(adapting, large)
+        tokens = settings.train.batch_tokens or USUAL_BATCH
         usual = {
             "train.learning_rate": f"{rate / 4}..{rate * 4}",
             "train.batch_tokens": [tokens // 2, tokens, tokens * 2],

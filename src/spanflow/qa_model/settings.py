@@ -69,13 +69,13 @@ class ModelSettings(Section):
     rounds: PositiveInt = 4
     """For `coattention`: the most guesses that its decoder makes."""
     dropout: float = Field(default=0.0, ge=0, lt=1)
-    """Dropout rate."""
+    """Dropout rate. A transformer's attention has none."""
     train_embeddings: bool = False
     """Whether word embeddings are trained or frozen."""
     decoder: Decoder = "consensus"
     """How logits become a span: `consensus`, `joint`, `argmax` or `flip`."""
-    int8: bool = True
-    """For `transformer`: serve a quicker 8-bit form on the CPU, if it scores as well on the validation data."""
+    int8: bool | None = None
+    """For `transformer`: serve an 8-bit form on the CPU, if it scores as well. By default, unless trained on CUDA."""
 
     def unused(self, adapting: bool) -> set[str]:
         """Those that are for other architectures. A run that is `adapting` a trained model also keeps its shape."""
@@ -93,17 +93,17 @@ class ModelSettings(Section):
 
 class TrainSettings(Section):
     epochs: PositiveInt | None = None
-    """Passes over the data. By default 2, up to 5 on small data, and as many as `max_steps` needs."""
+    """Passes over the data. By default 1 to 5, to suit the data and the device, or as many as `max_steps` needs."""
     max_steps: NonNegativeInt | None = None
     """A budget in steps, which the learning-rate schedule is fitted into. With `--from`, 0 only calibrates."""
     max_minutes: PositiveFloat | None = None
     """A budget in minutes, likewise. Whichever budget ends first counts."""
-    batch_tokens: PositiveInt = 2048
-    """Tokens in a step, over all GPUs. Small data gets smaller batches."""
+    batch_tokens: PositiveInt | None = None
+    """Tokens in a step, over all GPUs. By default 2,048, and up to 16,384 on CUDA. Small data gets smaller batches."""
     shortcuts: bool = True
     """Whether a transformer on a CPU does less work for each question when `max_minutes` is too few for its epochs."""
     learning_rate: PositiveFloat | None = None
-    """AdamW's peak rate. By default 0.0001; more if time is short, and less with `--from`."""
+    """AdamW's peak rate. By default it suits the encoder's size, the batch, the time and `--from`."""
     warmup: float = Field(default=0.1, ge=0, lt=1)
     """Share of the budget over which the rate rises."""
     decay: Literal["linear", "exponential", "none"] = "linear"
@@ -130,6 +130,8 @@ class TrainSettings(Section):
     """Seeds the weights, the order of batches and dropout."""
     device: Literal["auto", "cuda", "mps", "cpu"] = "auto"
     """`auto` takes the first of these that is there."""
+    compile: bool | None = None
+    """Whether a step that is captured on CUDA has its layers compiled. By default, if the run is long enough."""
     checkpoint_seconds: NonNegativeFloat = 120
     """Time between checkpoints."""
     wait_minutes: PositiveFloat = 10
@@ -137,7 +139,7 @@ class TrainSettings(Section):
 
     def shaping(self) -> dict[str, Any]:
         """Those that can change the trained model, and so belong in its key."""
-        unkeyed = {"device", "checkpoint_seconds", "wait_minutes", "teacher"}
+        unkeyed = {"device", "compile", "checkpoint_seconds", "wait_minutes", "teacher"}
         return self.model_dump(exclude=unkeyed if self.teacher else unkeyed | {"teacher_weight"})
 
 

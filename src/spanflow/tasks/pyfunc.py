@@ -20,7 +20,7 @@ def save_pyfunc(bundle: Path, path: Path) -> None:
 
     from spanflow.tasks.frames import SIGNATURE
 
-    libraries = ["mlflow", "pandas", "numpy", "safetensors", "tokenizers", *_engine(bundle)]
+    libraries = ["mlflow", "joblib", "pandas", "numpy", "safetensors", "tokenizers", *_engine(bundle)]
     warnings.filterwarnings("ignore", ".*input example was not provided")  # it would only serve to guess the signature
     mlflow.pyfunc.save_model(
         str(path),

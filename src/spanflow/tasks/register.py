@@ -71,7 +71,7 @@ def _log_numbers(client: MlflowClient, run_id: str, trained: Trained, scored: Ou
     tracking.log_curve(client, run_id, read_json(trained.output.path / "curve.json"))
     everything = {**plan.counts(), **facts, **scored.facts["scores"], **scored.facts["cost"]}
     tracking.log_metrics(client, run_id, [{k: v for k, v in everything.items() if type(v) in (int, float)}])
-    for name in facts.keys() & {"device", "torch"}:
+    for name in facts.keys() & {"device", "step_kind", "torch"}:
         client.set_tag(run_id, registry.TAG + name, facts[name])
     sets = {
         part: Dataset(part, plan.corpus.digest(f"{part}/"), "code", json.dumps({}))

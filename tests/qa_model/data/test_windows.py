@@ -1,10 +1,12 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from spanflow.qa_model.data.tokens import Ragged
-from spanflow.qa_model.data.windows import Windows, cut
+from spanflow.qa_model.data.windows import Windows, cut, fill_batches
 
 lengths = st.lists(st.integers(0, 900), min_size=1, max_size=8).map(np.array)
 
@@ -39,3 +41,12 @@ def test_a_shared_batch_encodes_a_passage_once_for_all_its_questions():
     assert [len(windows.batch(rows).passages) for rows in windows.plan("shared", 400, np.random.default_rng(0))] == [
         10
     ] * 5
+
+
+@given(st.lists(st.integers(1, 40), max_size=50), st.integers(1, 100))
+def test_filled_batches_keep_the_order_and_are_as_full_as_the_limit_allows(lengths, limit):
+    lengths, order = np.array(lengths, int), np.arange(len(lengths))[::-1]
+    batches = fill_batches(order, lengths, limit)
+    assert [row for batch in batches for row in batch] == order.tolist()
+    assert all(lengths[batch].sum() <= limit or len(batch) == 1 for batch in batches)
+    assert all(lengths[batch].sum() + lengths[following[0]] > limit for batch, following in pairwise(batches))

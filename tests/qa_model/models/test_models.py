@@ -1,3 +1,6 @@
+import os
+import shutil
+
 import numpy as np
 import pytest
 import torch
@@ -6,14 +9,16 @@ from transformers import AutoModelForQuestionAnswering, AutoTokenizer
 
 from spanflow import Reader
 from spanflow.qa_model.data.questions import QuestionSet
-from spanflow.qa_model.data.windows import Batch
+from spanflow.qa_model.data.tokens import Ragged
+from spanflow.qa_model.data.windows import Batch, Windows
 from spanflow.qa_model.data.words import WordTokenizer
-from spanflow.qa_model.models import WORD_MODELS, Transformer, packing
-from spanflow.qa_model.models.families import FAMILIES
+from spanflow.qa_model.files import read_json, write_json
+from spanflow.qa_model.models import WORD_MODELS, Transformer, transformer
+from spanflow.qa_model.models.families import PACKED_FAMILIES
 from spanflow.qa_model.models.matching import matches
 from spanflow.qa_model.models.word_model import WordConfig
 from spanflow.qa_model.training.loss import span_loss, teacher_loss
-from tests.support.data import article, random_encoder, run_job, sample_articles
+from tests.support.data import BUNDLES, article, random_encoder, run_job, sample_articles
 
 BATCH = Batch([np.arange(5, 9), np.arange(9, 11), np.arange(3, 9)], [np.arange(10, 17), np.arange(20, 32)], [0, 1, 0])
 
@@ -127,8 +132,11 @@ def test_the_teachers_loss_is_least_where_the_student_agrees():
         assert (torch.autograd.grad(teacher_loss(logits, slots, teachers).sum(), student)[0].abs().max() < 1e-6) == flat
 
 
-@pytest.mark.parametrize("family", [*sorted(FAMILIES), "modernbert", "mpnet"])
-def test_a_batch_gives_the_logits_of_transformers_on_each_sequence_alone(family):
+@pytest.mark.parametrize("family", [*sorted(PACKED_FAMILIES), "mpnet"])
+@pytest.mark.parametrize("packs", [True, False])
+def test_a_batch_gives_the_logits_of_transformers_on_each_sequence_alone(family, packs, monkeypatch):
+    if not packs:  # as on a card without flash attention
+        monkeypatch.setattr(transformer, "attention_for", lambda *_: None)
     network, tokenizer = random_encoder(family)
     config = network.config
     expected = []
@@ -140,30 +148,29 @@ def test_a_batch_gives_the_logits_of_transformers_on_each_sequence_alone(family)
         both = torch.stack([output.start_logits[0], output.end_logits[0]], dim=1)
         expected.append(torch.cat([both[:1], both[len(question) + 2 : -1]]))
     model = Transformer(network, tokenizer)
-    assert model.layout == ("packed" if family in FAMILIES else "padded")
+    assert model.layout == ("packed" if packs and family in PACKED_FAMILIES else "padded")
     for logits, reference in zip(model(BATCH), expected):
         torch.testing.assert_close(logits[: len(reference)], reference, atol=1e-4, rtol=1e-4)
+        assert logits[len(reference) :].isneginf().all()
 
 
-def test_the_attention_for_gpus_equals_that_for_cpus():
-    query, key, value = inputs = [torch.randn(1, 2, 12, 4, requires_grad=True) for _ in range(3)]
-    row = packing.Row([3, 7, 2], query.device)
-    outputs = [
-        way(query, key, value, F.scaled_dot_product_attention) for way in (row.attend_in_turn, row.attend_at_once)
+def test_the_next_batch_is_under_way_before_the_last_is_handed_over():
+    model, started = Transformer(*random_encoder("bert")), []
+    model.register_forward_hook(lambda _, inputs, logits: started.extend(logits))
+    texts, rows = Ragged.of([range(5, 105)] * 60), np.arange(60)
+    ahead = [
+        len(started) - done
+        for done, _ in enumerate(model.logits(Windows(texts, texts, rows, rows, 0 * rows, texts.lengths, 4)))
     ]
-    torch.testing.assert_close(*outputs)
-    torch.testing.assert_close(*(torch.autograd.grad(output.square().sum(), inputs) for output in outputs))
+    per_batch = 2048 // 104
+    assert len(ahead) == 60 and ahead[0] > per_batch and min(ahead[:30]) > per_batch / 2
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="CUDA is not available")
-@pytest.mark.parametrize("family", sorted(FAMILIES))
-def test_cuda_gives_the_logits_and_gradients_of_the_cpu(family):
-    model, results = Transformer(*random_encoder(family)), []
-    for device in ("cpu", "cuda"):
-        logits = model.to(device)(BATCH)
-        loss = span_loss(logits, torch.tensor([[1, 2]] * 3, device=device), None).sum()
-        results.append([logits.cpu(), torch.autograd.grad(loss, model.word_embeddings().weight)[0].cpu()])
-    torch.testing.assert_close(*results, atol=1e-2, rtol=1e-2)
+def test_loading_runs_no_code_from_the_hub_even_if_the_config_asks_for_it(tmp_path):
+    bundle = shutil.copytree(BUNDLES / "transformer", tmp_path / "bundle")
+    write_json(bundle / "config.json", read_json(bundle / "config.json") | {"attn_implementation": "nobody/kernel"})
+    assert not Reader.load(bundle, "cpu").model.network.use_kernels
+    assert "USE_HUB_KERNELS" not in os.environ
 
 
 def test_a_bundle_is_an_ordinary_hugging_face_model_with_no_pickle(prepared, tmp_path):

@@ -8,7 +8,7 @@ from spanflow import Reader
 from spanflow.qa_model.data.tokens import Ragged
 from spanflow.qa_model.data.windows import Batch, Windows
 from spanflow.qa_model.models import Transformer, thinning
-from spanflow.qa_model.models.families import FAMILIES, layers_of
+from spanflow.qa_model.models.families import PACKED_FAMILIES, layers_of
 from spanflow.qa_model.settings import TrainSettings
 from spanflow.qa_model.training.budget import Budget
 from spanflow.qa_model.training.cropping import Cropper
@@ -47,7 +47,7 @@ def test_the_chances_add_up_to_the_quota(sizes, data):
     assert chances.sum().item() == pytest.approx(quota) and chances.min() > 0 and chances.max() <= 1
 
 
-@pytest.mark.parametrize("family", sorted(FAMILIES))
+@pytest.mark.parametrize("family", sorted(PACKED_FAMILIES))
 def test_the_thinned_gradient_is_right_on_average_and_leaves_the_model_as_it_was(family):
     model = Transformer(*random_encoder(family, layers=3, spread=0.2))
     model.word_embeddings().requires_grad_(False)

@@ -1,10 +1,8 @@
 import signal
-from contextlib import contextmanager
 
 import numpy as np
 import pytest
 import torch
-from safetensors.torch import load_file
 
 from spanflow import Reader, SpanflowError
 from spanflow.qa_model.files import read_json
@@ -13,16 +11,12 @@ from spanflow.qa_model.settings import TrainSettings
 from spanflow.qa_model.training.budget import Budget
 from spanflow.qa_model.training.validation import best_threshold
 from tests.support.data import COLOURS, article, run_job
-from tests.support.runs import same_weights
+from tests.support.runs import ctrl_c_at_step_7, on_sigint, same_weights, trained
 
 
 @pytest.fixture
 def job(prepared, quick):
     return prepared("affinity", map(article, range(100)), quick | {"model.dropout": 0.2})
-
-
-def trained(out):
-    return load_file(out / "bundle/model.safetensors")
 
 
 def test_the_curve_has_every_measure_and_the_loss_falls(job, tmp_path):
@@ -31,6 +25,7 @@ def test_the_curve_has_every_measure_and_the_loss_falls(job, tmp_path):
     steps = [point for point in curve if "loss" in point]
     assert {"start_loss", "end_loss", "gradient_norm", "tokens_per_second", "learning_rate"} < set(steps[0])
     assert steps[-1]["loss"] < steps[0]["loss"] / 4
+    assert (facts["batch_tokens"], facts["peak_learning_rate"], facts["step_kind"]) == (512, 0.03, "uncaptured")
     assert facts["steps"] == 40 and facts["best_validation_f1"] == curve[-1]["validation_f1"] == 100
 
 
@@ -62,20 +57,6 @@ def test_a_loss_that_is_not_finite_makes_no_model(job, tmp_path):
     with pytest.raises(SpanflowError, match="not finite"):
         run_job(job, tmp_path / "out", learning_rate=1e37, clip=None)
     assert not (tmp_path / "out/bundle").exists()
-
-
-@contextmanager
-def on_sigint(handler):
-    before = signal.signal(signal.SIGINT, handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, before)
-
-
-def ctrl_c_at_step_7(progress):
-    if progress.step == 7:
-        signal.raise_signal(signal.SIGINT)
 
 
 def test_a_job_in_the_background_goes_on_through_ctrl_c(job, tmp_path):
@@ -135,12 +116,44 @@ def test_a_model_learns_to_abstain_and_its_bundle_remembers(prepared, quick, tmp
     assert [each.answer for each in answers] == ["blue", ""]
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="CUDA is not available")
-@pytest.mark.parametrize("preset", ["bilinear", "affinity", "tiny"])
-def test_a_model_trained_on_cuda_answers_on_the_cpu(prepared, tmp_path, preset):
-    changes = {"train.epochs": 20, "train.learning_rate": 1e-3 if preset == "tiny" else 1e-2}
-    assert (
-        run_job(prepared(preset, map(article, range(100)), changes), tmp_path / "out", device="cuda")["device"]
-        == "cuda"
-    )
-    assert Reader.load(tmp_path / "out/bundle", "cpu").answer("Which colour?", "ball dern blue fist.").answer == "blue"
+def test_a_checkpoint_from_another_kind_of_device_means_a_fresh_start(job, tmp_path):
+    with pytest.raises(KeyboardInterrupt), on_sigint(signal.default_int_handler):
+        run_job(job, tmp_path / "out", ctrl_c_at_step_7)
+    path, steps = tmp_path / "out/checkpoint.pt", []
+    torch.save(torch.load(path) | {"device": ["cuda", "shared"]}, path)
+    run_job(job, tmp_path / "out", lambda progress: steps.append(progress.step))
+    assert steps[0] == 1
+
+
+SQUAD, FAST, ACCURATE = 13_500_000, 22_000_000, 355_000_000  # tokens, and parameters
+
+
+@pytest.mark.parametrize(
+    ("tokens", "parameters", "on_cuda", "changes", "batch", "rate", "epochs", "compiled"),
+    [
+        (SQUAD, FAST, False, {}, 2048, 1e-4, 2, False),
+        (SQUAD, FAST, True, {}, 16384, 2.83e-4, 1, False),
+        (SQUAD, ACCURATE, True, {}, 8192, 3e-5, 1, True),
+        (SQUAD, ACCURATE, True, {"max_minutes": 0.5}, 8192, 3e-5, 1, False),
+        (2_400_000, FAST, True, {}, 4000, 1.4e-4, 2, False),
+        (48_000, ACCURATE, True, {}, 1500, 1.5e-5, 5, False),
+        (
+            SQUAD,
+            FAST,
+            True,
+            {"batch_tokens": 999, "learning_rate": 0.5, "epochs": 3, "compile": True},
+            999,
+            0.5,
+            3,
+            True,
+        ),
+    ],
+)
+def test_what_is_unset_suits_the_device_and_the_data(
+    tokens, parameters, on_cuda, changes, batch, rate, epochs, compiled
+):
+    budget = Budget(TrainSettings(decay="none", warmup=0, **changes), tokens, parameters, on_cuda=on_cuda)
+    per_epoch = tokens // batch
+    assert (budget.batch_tokens, budget.steps(per_epoch) / per_epoch) == (batch, epochs)
+    assert budget.pace(1, per_epoch, 0).learning_rate == pytest.approx(rate, rel=0.01)
+    assert budget.repays_compiling(per_epoch) == compiled

@@ -24,6 +24,10 @@ class Joined(NamedTuple):
     types: Ints
     sizes: Ints  # of the five parts of each, [B, 5]
 
+    @property
+    def lengths(self) -> Ints:
+        return self.sizes.sum(axis=1)
+
 
 @dataclass(frozen=True)
 class PairTemplate:
@@ -33,6 +37,10 @@ class PairTemplate:
     between: list[int]
     after: list[int]
     types: list[int]
+
+    @property
+    def special_tokens(self) -> int:
+        return len(self.before) + len(self.between) + len(self.after)
 
     def join(self, batch: Batch) -> Joined:
         parts = [

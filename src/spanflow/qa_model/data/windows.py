@@ -26,6 +26,18 @@ def cut(lengths: Ints, size: int, overlap: int) -> tuple[Ints, Ints, Ints]:
     return owner, offset, np.minimum(lengths[owner] - offset, size)
 
 
+def fill_batches(order: Ints, lengths: Ints, limit: int) -> list[Ints]:
+    """Cut `order` into runs whose `lengths` add up to no more than `limit`. A longer window goes alone."""
+    ends = np.cumsum(lengths[order])
+    batches, first = [], 0
+    while first < len(order):
+        used = ends[first] - lengths[order[first]]
+        stop = max(int(ends.searchsorted(used + limit, side="right")), first + 1)
+        batches.append(order[first:stop])
+        first = stop
+    return batches
+
+
 @dataclass(frozen=True)
 class Batch:
     """Question `i` is asked of `passages[passage_of[i]]`."""

@@ -6,7 +6,7 @@ _PRIOR = 1.0  # pulls towards leaving scores as they are, which matters only wit
 
 
 def _log_odds(probability: np.ndarray | float) -> np.ndarray:
-    clipped = np.clip(probability, 1e-9, 1 - 1e-9)
+    clipped = np.minimum(np.maximum(probability, 1e-9), 1 - 1e-9)  # np.clip is slow on one number
     return np.log(clipped) - np.log1p(-clipped)
 
 

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from spanflow.qa_model.cpu import thread_count
 from spanflow.qa_model.data.subwords import SubwordTokenizer
 from spanflow.qa_model.data.windows import Windows
 
@@ -19,14 +20,10 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read when onnxruntime is 
 _MOST_THREADS_FOR_ONE = 4  # a window is too small to share among more
 
 
-def _cores() -> int:
-    return int(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0] or 0) or os.cpu_count() or 1
-
-
 class Int8:
     def __init__(self, graph: bytes, tokenizer: SubwordTokenizer) -> None:
         self.graph, self.tokenizer, self.template = graph, tokenizer, tokenizer.pair_template()
-        self._for_one = self._session(min(_cores(), _MOST_THREADS_FOR_ONE))
+        self._for_one = self._session(min(thread_count(), _MOST_THREADS_FOR_ONE))
 
     @cached_property
     def _for_many(self) -> Any:
@@ -39,7 +36,7 @@ class Int8:
         if len(windows) == 1:
             yield self._run(self._for_one, windows, 0)
             return
-        with ThreadPoolExecutor(_cores()) as pool:
+        with ThreadPoolExecutor(thread_count()) as pool:
             yield from pool.map(partial(self._run, self._for_many, windows), range(len(windows)))
 
     def _run(self, session: Any, windows: Windows, row: int) -> tuple[int, np.ndarray]:

@@ -5,18 +5,22 @@ Shapes, here and in each model: B questions, P distinct passages, L passage toke
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from spanflow.qa_model.data.tokens import Tokenizer
+from spanflow.qa_model import devices
+from spanflow.qa_model.data.tokens import Ints, Tokenizer
 from spanflow.qa_model.data.windows import Batch, Layout, Windows
-from spanflow.qa_model.devices import quick_kernels
 
 _BATCH_TOKENS = {"cpu": 2048, "mps": 8192, "cuda": 32768}
+# cuDNN's attention would plan afresh for each shape of batch.
+_WITHOUT_CUDNN = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 class SpanModel(nn.Module, ABC):
@@ -42,24 +46,51 @@ class SpanModel(nn.Module, ABC):
     def device(self) -> torch.device:
         return next(self.parameters()).device
 
+    @property
+    def precision(self) -> torch.dtype:
+        """What its device computes in."""
+        return torch.bfloat16 if devices.has_bf16(self.device) else torch.float32
+
     def describe(self) -> tuple[str, int]:
         return self.device.type, sum(parameter.numel() for parameter in self.parameters())
 
+    def for_answering(self, device: torch.device) -> Self:
+        """On `device`, never to be trained or saved again."""
+        return self.to(device)
+
+    @contextmanager
+    def mixed_precision(self) -> Iterator[None]:
+        """Inside, a forward pass runs in `precision`, whatever the weights are kept in."""
+        with ExitStack() as stack:
+            if self.device.type == "cuda":
+                stack.enter_context(sdpa_kernel(_WITHOUT_CUDNN))
+            if next(self.parameters()).dtype != self.precision:
+                stack.enter_context(torch.autocast(self.device.type, self.precision))
+            yield
+
     def logits(self, windows: Windows) -> Iterator[tuple[int, np.ndarray]]:
+        """A batch is handed over only once the next is under way, so a GPU works while the caller decodes."""
         self.eval()
+        finished: list[tuple[int, np.ndarray]] = []
+        for rows, logits in self._started_batches(windows):
+            yield from finished
+            tables = logits.cpu().numpy()  # this waits for the device
+            finished = [(row, table[: 1 + windows.length[row]]) for row, table in zip(rows.tolist(), tables)]
+        yield from finished
+
+    def _started_batches(self, windows: Windows) -> Iterator[tuple[Ints, Tensor]]:
         waiting = windows.plan(self.layout, _BATCH_TOKENS[self.device.type])
         while waiting:
             rows = waiting.pop()
             try:
-                with torch.inference_mode(), quick_kernels(self.device):
-                    logits = self(windows.batch(rows)).cpu().numpy()
+                with torch.inference_mode(), self.mixed_precision():
+                    logits = self(windows.batch(rows))
             except torch.OutOfMemoryError:
                 if len(rows) == 1:
                     raise
                 waiting += np.array_split(rows, 2)
-                continue
-            for row, each in zip(rows, logits):
-                yield row, each[: 1 + windows.length[row]]
+            else:
+                yield rows, logits
 
 
 def within(lengths: Tensor, width: int) -> Tensor:

@@ -1,10 +1,11 @@
-"""The encoders with fast paths. All are BERT's stack under other names, and each is tested against transformers."""
+"""The encoders with fast paths. Each is tested against transformers' own forward pass."""
 
 from typing import Any
 
 from torch import nn
 
-FAMILIES = {"bert", "distilbert", "electra", "roberta", "xlm-roberta"}
+FAMILIES = {"bert", "distilbert", "electra", "roberta", "xlm-roberta"}  # BERT's stack under other names
+PACKED_FAMILIES = FAMILIES | {"modernbert"}  # these run with no padding
 _COUNT_FROM_PADDING = {"roberta", "xlm-roberta"}
 
 

@@ -3,17 +3,18 @@
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from spanflow.qa_model.data.subwords import SubwordTokenizer
+from spanflow.qa_model import devices
+from spanflow.qa_model.data.subwords import Joined, SubwordTokenizer
 from spanflow.qa_model.data.windows import Batch
 from spanflow.qa_model.errors import SpanflowError
-from spanflow.qa_model.hub import pretrained
-from spanflow.qa_model.models import packing
-from spanflow.qa_model.models.base import SpanModel, within
-from spanflow.qa_model.models.families import FAMILIES, first_position
+from spanflow.qa_model.hub import pretrained, pretrained_network
+from spanflow.qa_model.models.attention import attention_for
+from spanflow.qa_model.models.base import SpanModel
+from spanflow.qa_model.models.families import PACKED_FAMILIES, first_position
+from spanflow.qa_model.models.packing import Packed, Padded, Shape, into_slots, pack, pad
 
 _ROW_MULTIPLE = 16  # torch keeps a CPU kernel for each length of row that it meets, which adds up to gigabytes
 
@@ -22,14 +23,10 @@ class Transformer(SpanModel):
     tokenizer: SubwordTokenizer
 
     def __init__(self, network: Any, tokenizer: SubwordTokenizer) -> None:
-        from transformers import AttentionInterface
-
         super().__init__()
         self.network, self.tokenizer, self.template = network, tokenizer, tokenizer.pair_template()
-        self.layout = "packed" if network.config.model_type in FAMILIES else "padded"
-        if self.layout == "packed":
-            AttentionInterface.register("packed", packing.packed_attention)
-            network.set_attn_implementation("packed")
+        self.known_family = network.config.model_type in PACKED_FAMILIES
+        self._choose_layout()
 
     @classmethod
     def from_encoder(cls, encoder: str, revision: str | None, tokenizer: SubwordTokenizer, dropout: float) -> Self:
@@ -38,14 +35,14 @@ class Transformer(SpanModel):
 
         config = pretrained(AutoConfig, encoder, revision)
         config.num_labels = 2
-        config.update(
-            {name: dropout for name, rate in vars(config).items() if "dropout" in name and type(rate) is float}
-        )
-        return cls(_network(encoder, revision, config=config)[0], tokenizer)
+        for name, rate in vars(config).copy().items():
+            if "dropout" in name and type(rate) is float:
+                setattr(config, name, 0.0 if "attention" in name else dropout)
+        return cls(pretrained_network(encoder, revision, config=config)[0], tokenizer)
 
     @classmethod
     def from_reader(cls, name: str, revision: str | None, tokenizer: SubwordTokenizer) -> Self:
-        network, missing = _network(name, revision)
+        network, missing = pretrained_network(name, revision)
         if missing:
             raise SpanflowError(f"{name} is not a trained question-answering model: it lacks {min(missing)}.")
         return cls(network, tokenizer)
@@ -60,46 +57,66 @@ class Transformer(SpanModel):
     def word_embeddings(self) -> nn.Module:
         return self.network.get_input_embeddings()
 
+    def to(self, *args: Any, **kwargs: Any) -> Self:
+        super().to(*args, **kwargs)
+        self._choose_layout()
+        return self
+
+    def _choose_layout(self) -> None:
+        self.layout = "padded"
+        if self.known_family:
+            attention = attention_for(self.network.config, self.device)
+            self.network.set_attn_implementation(attention or "sdpa")
+            if attention:
+                self.layout = "packed"
+
+    @property
+    def precision(self) -> torch.dtype:
+        """A card without bf16 has fp16, whose narrow range is enough for these families but not for every one."""
+        if self.known_family and self.device.type == "cuda" and not devices.has_bf16(self.device):
+            return torch.float16
+        return super().precision
+
+    def for_answering(self, device: torch.device) -> Self:
+        """Weights that are in half precision already need no casts on the way, and take half the memory."""
+        self.to(device)
+        if self.known_family:
+            devices.cast_parameters(self, self.precision)
+        return self
+
     def forward(self, batch: Batch) -> Tensor:
-        ids, types, sizes = self.template.join(batch)
-        inputs, lengths = {"input_ids": ids}, sizes.sum(axis=1)
-        if getattr(self.network.config, "type_vocab_size", 0) > 1:
-            inputs["token_type_ids"] = types
-        logits = (self._packed if self.layout == "packed" else self._padded)(inputs, lengths)  # [tokens, 2]
+        joined = self.template.join(batch)
+        logits = self._packed(joined) if self.layout == "packed" else self._padded(joined)
+        return logits[: len(batch.questions), : 1 + joined.sizes[:, 3].max()]
 
-        # Each sequence's first token stands for "not in this window", and its passage tokens follow.
-        slot = np.arange(1 + sizes[:, 3].max())
-        real = slot <= sizes[:, 3, None]
-        place = np.where(real & (slot > 0), sizes[:, :3].sum(axis=1)[:, None] + slot - 1, 0)
-        token = (np.cumsum(lengths) - lengths)[:, None] + place
-        return logits.float()[self._tensor(token)].masked_fill(self._tensor(~real)[..., None], -torch.inf)
+    def _packed(self, joined: Joined) -> Tensor:
+        shape = Shape.around([joined.lengths], int(joined.lengths.max()), _ROW_MULTIPLE)
+        packed = Packed(*(devices.to_device(array, self.device) for array in pack(joined, shape)))
+        return packed_logits(self.network, packed, shape)
 
-    def _packed(self, inputs: dict[str, np.ndarray], lengths: np.ndarray) -> Tensor:
-        if spare := -lengths.sum() % _ROW_MULTIPLE:  # filled by one more sequence, whose output nothing reads
-            inputs = {name: np.pad(values, (0, spare)) for name, values in inputs.items()}
-            lengths = np.append(lengths, spare)
-        positions = np.concatenate([np.arange(length) for length in lengths])
-        inputs = {**inputs, "position_ids": positions + first_position(self.network.config)}
-        tensors = {name: self._tensor(values).long()[None] for name, values in inputs.items()}
-        output = self.network(**tensors, row=packing.Row(lengths.tolist(), self.device))
-        return torch.stack([output.start_logits[0], output.end_logits[0]], dim=-1)
-
-    def _padded(self, inputs: dict[str, np.ndarray], lengths: np.ndarray) -> Tensor:
-        real = within(self._tensor(lengths), lengths.max())
-        blank = torch.zeros_like(real, dtype=torch.long)
-        rows = {name: blank.masked_scatter(real, self._tensor(values).long()) for name, values in inputs.items()}
-        output = self.network(**rows, attention_mask=real.long())
-        return torch.stack([output.start_logits[real], output.end_logits[real]], dim=-1)
-
-    def _tensor(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(self.device, non_blocking=self.device.type == "cuda")
+    def _padded(self, joined: Joined) -> Tensor:
+        arrays, shape = pad(joined)
+        padded = Padded(*(devices.to_device(array, self.device) for array in arrays))
+        logits = _token_logits(self.network, padded.ids, padded.types, attention_mask=padded.mask)
+        return into_slots(logits, padded.slots, shape)
 
 
-def _network(name: str, revision: str | None, **options: Any) -> tuple[Any, set[str]]:
-    """The model, and the names of the weights that its checkpoint did not have."""
-    from transformers import AutoModelForQuestionAnswering
-
-    network, report = pretrained(
-        AutoModelForQuestionAnswering, name, revision, dtype=torch.float32, output_loading_info=True, **options
+def packed_logits(network: Any, packed: Packed[Tensor], shape: Shape) -> Tensor:
+    """[sequences, longest, 2]. Which operations run, and on what sizes, depends on `shape` alone."""
+    logits = _token_logits(
+        network,
+        packed.ids[None],
+        packed.types[None],
+        position_ids=packed.positions[None] + first_position(network.config),
+        boundaries=packed.boundaries,
+        longest=shape.longest,
     )
-    return network, set(report["missing_keys"])
+    return into_slots(logits, packed.slots, shape)
+
+
+def _token_logits(network: Any, ids: Tensor, types: Tensor, **inputs: Any) -> Tensor:
+    """[tokens, 2], in fp32."""
+    if getattr(network.config, "type_vocab_size", 0) > 1:
+        inputs["token_type_ids"] = types
+    output = network(input_ids=ids, **inputs)
+    return torch.stack([output.start_logits.flatten(), output.end_logits.flatten()], dim=1).float()

@@ -1,4 +1,7 @@
-"""How much training there is to do, and the pace of each step along the way."""
+"""How much training there is to do, and the pace of each step along the way.
+
+Whatever the settings leave unset is chosen here, by the device, the encoder's size and the amount of data.
+"""
 
 from __future__ import annotations
 
@@ -8,49 +11,84 @@ from typing import TYPE_CHECKING, NamedTuple
 if TYPE_CHECKING:
     from spanflow.qa_model.settings import TrainSettings
 
+
+class _Size(NamedTuple):
+    """What suits encoders of up to so many parameters."""
+
+    parameters: float
+    rate: float  # at the usual batch, with time enough
+    highest_rate: float  # however large the batch or short the time
+    adapting_rate: float  # the highest for a trained reader, which has something to lose
+    cuda_batch: int  # enough to keep a card busy
+
+
+_SMALL = _Size(50e6, rate=1e-4, highest_rate=3e-4, adapting_rate=5e-5, cuda_batch=16384)
+_BASE = _Size(300e6, rate=1e-4, highest_rate=1e-4, adapting_rate=3e-5, cuda_batch=8192)
+_LARGE = _Size(math.inf, rate=1.5e-5, highest_rate=3e-5, adapting_rate=1.5e-5, cuda_batch=8192)
+
+USUAL_BATCH = 2048
 # A few hundred questions make too few full batches to learn from, so they get smaller ones and more passes.
 _FEWEST_BATCHES, _SMALLEST_BATCH, _FEWEST_STEPS = 32, 512, 400
-# A short run does best at a higher rate. A large encoder does not stand one.
-_RATE, _HIGHEST_RATE, _MOST_PARAMETERS = 1e-4, 3e-4, 50e6
-_ADAPTING_RATES = {True: 5e-5, False: 3e-5}  # a trained reader, small or large, has something to lose
+_FEWEST_CUDA_BATCHES = 600  # a batch grows beyond the usual only while an epoch keeps this many
+_ONE_EPOCH_TOKENS = 10e6  # about 65,000 SQuAD questions, on which a second epoch on CUDA adds next to nothing
+# Compiling takes ten seconds or more and saves a quarter. This many parameters times tokens is about 40 s of an H100.
+_WORK_THAT_REPAYS_COMPILING = 1.2e15
 _MOST_FOR_VALIDATION = 0.1  # of a budget in minutes, for each but the last
 _CROPPED_UNTIL = 0.8  # of the budget; the rest shows the model whole passages again
 _CROPPED_EPOCHS = 2  # time for more than these is spent on whole passages
 
 
-def usual_rate(adapting: bool) -> float:
-    """For a small encoder with time enough."""
-    return _ADAPTING_RATES[True] if adapting else _RATE
+def usual_rate(adapting: bool, large: bool) -> float:
+    """At the usual batch, with time enough."""
+    size = _LARGE if large else _SMALL
+    return size.adapting_rate if adapting else size.rate
 
 
 class Pace(NamedTuple):
     learning_rate: float
-    thinned: bool = False
+    hurried: bool = False
     cropped: bool = False
 
 
 class Budget:
-    def __init__(self, settings: TrainSettings, tokens: int, parameters: int, adapting: bool = False) -> None:
-        self.settings = settings
-        small = parameters <= _MOST_PARAMETERS
-        self.highest_rate = _ADAPTING_RATES[small] if adapting else _HIGHEST_RATE if small else _RATE
-        self.batch_tokens = min(settings.batch_tokens, max(tokens // _FEWEST_BATCHES, _SMALLEST_BATCH))
+    def __init__(
+        self, settings: TrainSettings, tokens: int, parameters: int, adapting: bool = False, on_cuda: bool = False
+    ) -> None:
+        """`tokens` are those of one epoch."""
+        self.settings, self.parameters = settings, parameters
+        size = next(size for size in (_SMALL, _BASE, _LARGE) if parameters <= size.parameters)
+
+        batch = USUAL_BATCH
+        if on_cuda:
+            batch = min(max(tokens // _FEWEST_CUDA_BATCHES, USUAL_BATCH), size.cuda_batch)
+        self.batch_tokens = min(settings.batch_tokens or batch, max(tokens // _FEWEST_BATCHES, _SMALLEST_BATCH))
+
+        self.rate = size.rate * math.sqrt(max(self.batch_tokens / USUAL_BATCH, 1))
+        self.highest_rate = size.adapting_rate if adapting else size.highest_rate
+        self.fewest_epochs = 1 if on_cuda and tokens >= _ONE_EPOCH_TOKENS else 2
 
     def steps(self, per_epoch: int) -> int:
         epochs, max_steps = self.settings.epochs, self.settings.max_steps
         if epochs is None:
-            return max_steps or per_epoch * min(max(math.ceil(_FEWEST_STEPS / per_epoch), 2), 5)
+            return max_steps or per_epoch * min(max(math.ceil(_FEWEST_STEPS / per_epoch), self.fewest_epochs), 5)
         return min(epochs * per_epoch, max_steps or epochs * per_epoch)
+
+    def repays_compiling(self, per_epoch: int) -> bool:
+        """It goes by arithmetic and not by the clock, so that a rerun makes the same choice."""
+        if self.settings.compile is not None:
+            return self.settings.compile
+        work = self.parameters * self.batch_tokens * self.steps(per_epoch)
+        return work >= _WORK_THAT_REPAYS_COMPILING and (self.settings.max_minutes or math.inf) >= 1
 
     def spent(self, steps: float, per_epoch: int, seconds: float) -> float:
         """The share used of whichever budget will end first."""
         return min(max(self._shares(steps, per_epoch, seconds)), 1.0)
 
     def pace(self, steps: float, per_epoch: int, seconds: float) -> Pace:
-        """A run takes shortcuts only while the clock would otherwise end it before its steps are done."""
+        """A run takes shortcuts, and a higher rate, only while the clock would end it before its steps are done."""
         of_steps, of_time = self._shares(steps, per_epoch, seconds)
         spent, shortfall = self.spent(steps, per_epoch, seconds), max(of_time / of_steps, 1)
-        peak = self.settings.learning_rate or min(_RATE * shortfall ** (1 / 3), self.highest_rate)
+        peak = self.settings.learning_rate or min(self.rate * shortfall ** (1 / 3), self.highest_rate)
         hurried = self.settings.shortcuts and shortfall > 1
         early = spent < _CROPPED_UNTIL and steps < _CROPPED_EPOCHS * per_epoch
         return Pace(peak * self._schedule(spent), hurried, hurried and early)

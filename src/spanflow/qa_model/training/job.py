@@ -77,6 +77,11 @@ class Job:
             "best_step": progress.best["step"],
             "best_validation_f1": progress.best["f1"],
             "training_seconds": progress.seconds,
+            "setup_seconds": trainer.setup_seconds,
+            "batch_tokens": trainer.budget.batch_tokens,
+            "epochs": progress.step / trainer.per_epoch,
+            "peak_learning_rate": progress.peak_rate,
+            "step_kind": trainer.stepper.kind,
             "parameters": model.describe()[1],
             "rungs": progress.rungs,
             "below_the_bar": progress.below_the_bar,
@@ -86,10 +91,11 @@ class Job:
             model.save(bundle)
             origin = {"training_questions": len(np.unique(windows.question)), "revision": self.revision}
             card = Card(self.model.architecture, reading, origin)
-            if self.model.int8 and isinstance(model, Transformer) and not progress.below_the_bar:
+            wants_int8 = device.type != "cuda" if self.model.int8 is None else self.model.int8
+            if wants_int8 and isinstance(model, Transformer) and not progress.below_the_bar:
                 from spanflow.qa_model.training.quantising import quantise
 
-                if int8 := quantise(model, reading, windows, validation, progress.best["f1"]):
+                if int8 := quantise(model.to("cpu"), reading, windows, validation, progress.best["f1"]):
                     (bundle / INT8).write_bytes(int8.graph)
                     card = replace(card, int8=int8.reading)
                     facts |= {"int8_validation_f1": int8.f1, "int8_cutoff": int8.cutoff}

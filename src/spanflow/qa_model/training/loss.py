@@ -1,11 +1,41 @@
 """The loss on the start and on the end."""
 
+from dataclasses import dataclass
+from typing import Generic, NamedTuple
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from spanflow.qa_model.models.packing import Array
+
 _TEMPERATURE = 2.0
 _HALF_COST = 4  # a guess this many tokens away costs half of what the furthest does
+
+
+class Targets(NamedTuple, Generic[Array]):
+    """What a batch should be answered with. K is 0 with no teacher. A row of zeros suits filler, and costs nothing."""
+
+    slots: Array  # [B, 1 + K, 2]: the label's start and end, then those that the teacher finds likeliest
+    teacher_logits: Array  # [B, K, 2]
+    weight: Array  # of each window, []
+
+
+@dataclass(frozen=True)
+class Loss:
+    """The loss that the settings ask for."""
+
+    padded_to: int | None = None
+    distance: float = 0.0
+    teacher_weight: float = 0.0
+
+    def __call__(self, logits: Tensor, targets: Targets[Tensor]) -> Tensor:
+        """The start loss and the end loss, [2]."""
+        losses = span_loss(logits, targets.slots[:, 0], self.padded_to, self.distance)
+        if self.teacher_weight:
+            taught = teacher_loss(logits, targets.slots[:, 1:], targets.teacher_logits)
+            losses = losses.lerp(taught, self.teacher_weight)
+        return targets.weight * losses
 
 
 def span_loss(logits: Tensor, labels: Tensor, padded_to: int | None, distance: float = 0.0) -> Tensor:

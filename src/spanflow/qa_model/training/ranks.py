@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import torch
 import torch.distributed as dist
 from torch import Tensor
 
@@ -25,7 +26,10 @@ def from_leader(compute: Callable[[], T]) -> T:
     return box[0]
 
 
-def summed(values: Tensor) -> Tensor:
+def add_up(tensors: list[Tensor]) -> None:
+    """Replace each tensor by its sum over the ranks, in one exchange."""
     if world() > 1:
-        dist.all_reduce(values)
-    return values
+        total = torch.cat([tensor.flatten() for tensor in tensors])
+        dist.all_reduce(total)
+        parts = total.split([tensor.numel() for tensor in tensors])
+        torch._foreach_copy_(tensors, [part.view(tensor.shape) for part, tensor in zip(parts, tensors)])

@@ -1,4 +1,4 @@
-"""One optimizer step, shared among the ranks and taken in as many pieces as memory needs."""
+"""One optimizer step, shared among the ranks: from a CUDA graph if there is one, else in as many pieces as fit."""
 
 from __future__ import annotations
 
@@ -9,25 +9,29 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
-from torch import Tensor, nn
-from torch.nn.parallel import DistributedDataParallel
+from torch import Tensor
 
+from spanflow.qa_model import devices
 from spanflow.qa_model.data.tokens import Ints
-from spanflow.qa_model.data.windows import Windows
-from spanflow.qa_model.devices import quick_kernels
+from spanflow.qa_model.data.windows import Windows, fill_batches
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.models import SpanModel, Transformer
+from spanflow.qa_model.models.packing import Shape
 from spanflow.qa_model.models.thinning import thinned
 from spanflow.qa_model.training import ranks
 from spanflow.qa_model.training.budget import Pace
+from spanflow.qa_model.training.capture import Example, capture
 from spanflow.qa_model.training.cropping import Cropper
+from spanflow.qa_model.training.fixed_step import FixedStep
 from spanflow.qa_model.training.lessons import Lessons
-from spanflow.qa_model.training.loss import span_loss, teacher_loss
+from spanflow.qa_model.training.loss import Loss, Targets
+from spanflow.qa_model.training.optimizer import Optimizer
 
 if TYPE_CHECKING:
     from spanflow.qa_model.settings import TrainSettings
 
 log = logging.getLogger(__name__)
+_TOKEN_MULTIPLE = 128  # of a captured step, to fill the tiles of a matrix product
 
 
 class Stepper:
@@ -40,76 +44,103 @@ class Stepper:
         window: int,
         lessons: Lessons | None = None,
     ) -> None:
-        self.model, self.windows, self.labels = model, windows, labels
-        self.padded_to = window if settings.mask == "after_loss" else None
-        self.clip, self.distance = settings.clip or torch.inf, settings.distance
-        self.lessons, self.teacher_weight = lessons, settings.teacher_weight
-        self.pieces = 1
-        self.parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
-        groups = [
-            {"params": [each for each in self.parameters if each.ndim > 1], "weight_decay": settings.weight_decay},
-            {"params": [each for each in self.parameters if each.ndim <= 1], "weight_decay": 0.0},
-        ]
-        self.optimizer = torch.optim.AdamW(groups, fused=True)
-        # Shortcuts save arithmetic, which is what a CPU is short of. A GPU would only have more kernels to launch.
+        self.model, self.windows, self.labels, self.lessons = model, windows, labels, lessons
+        self.loss = Loss(
+            padded_to=window if settings.mask == "after_loss" else None,
+            distance=settings.distance,
+            teacher_weight=settings.teacher_weight if lessons else 0.0,
+        )
+        self.optimizer = Optimizer(model, settings)
+        self.lengths = windows.tokens() + (model.template.special_tokens if isinstance(model, Transformer) else 0)
+        # Shortcuts save arithmetic, which is what a CPU is short of. On a GPU they would change the step's shape.
         self.cpu_encoder = model if isinstance(model, Transformer) and model.device.type == "cpu" else None
-        self.replica = None
-        if ranks.world() > 1:
-            self.replica = DistributedDataParallel(model, broadcast_buffers=False, find_unused_parameters=True)
+        self.capturable = model.layout == "packed" and devices.has_flash_attention(model.device)
+        self.captured: FixedStep | None = None
+        self.kind = "uncaptured"
+        self.pieces = 1
+
+    def plan(self, batch_tokens: int, rng: np.random.Generator) -> list[Ints]:
+        """An epoch's batches. A graph pays for its largest at every step, so there none may overshoot."""
+        if self.capturable:
+            return fill_batches(rng.permutation(len(self.windows)), self.lengths, batch_tokens)
+        return self.windows.plan(self.model.layout, batch_tokens, rng)
+
+    def capture(self, plan: list[Ints], compiled: bool) -> None:
+        """From now on, replay a graph for any batch that is no larger than those of `plan`, if the device can."""
+        model = self.model
+        if not (self.capturable and isinstance(model, Transformer)):
+            return
+        shares = [self._share(rows) for rows in plan]
+        shape = Shape.around([self.lengths[rows] for rows, _ in shares], int(self.lengths.max()), _TOKEN_MULTIPLE)
+        for kind in ("captured and compiled", "captured") if compiled else ("captured",):
+            try:
+                self.captured = FixedStep(model, shape, self.loss, self.optimizer, compiled=kind != "captured")
+                capture(self.captured, self._example(*shares[-1]), self._example(*shares[0]))
+            except Exception as error:  # the compiler's errors share no base, and none is a reason not to train
+                log.warning("train: the step cannot be %s, and will be slower: %s", kind, str(error).partition("\n")[0])
+                self.release()
+            else:
+                self.kind = kind
+                return
+
+    def release(self) -> None:
+        """Free the memory of the graph and the gradients."""
+        self.captured = None
+        self.model.zero_grad()
+
+    def step(self, rows: Ints, pace: Pace) -> Tensor:
+        """The start loss, the end loss and the gradient's norm, [3]."""
+        self.optimizer.set_rate(pace.learning_rate)
+        share, weight = self._share(rows)
+        if self.captured and self.captured.shape.holds(self.lengths[share]):
+            return self.captured.step(*self._example(share, weight))
+        self.model.train()
+        encoder = self.cpu_encoder if pace.hurried else None
+        with thinned(encoder.network) if encoder and encoder.known_family else nullcontext():
+            losses = self._gradients(share, weight, cropped=bool(encoder) and pace.cropped)
+        return self.optimizer.update(losses)
+
+    def _share(self, rows: Ints) -> tuple[Ints, float]:
+        """This rank's windows, about as many tokens as any other's, and the weight of each in the loss."""
+        ends = np.cumsum(self.lengths[rows])
+        middles = ends - self.lengths[rows] / 2
+        share = rows[middles * ranks.world() // ends[-1] == ranks.rank()]
+        # A rank with no share must still have gradients to exchange, so it runs one window at no weight.
+        return (share, 1 / len(rows)) if len(share) else (rows[:1], 0.0)
+
+    def _gradients(self, rows: Ints, weight: float, cropped: bool) -> Tensor:
+        while True:
+            self.model.zero_grad(set_to_none=not self.captured)  # a graph writes to the gradients where they are
+            pieces = np.array_split(rows, min(self.pieces, len(rows)))
+            try:
+                return torch.stack([self._backward(self._example(each, weight, cropped)) for each in pieces]).sum(0)
+            except torch.OutOfMemoryError:
+                if len(pieces) == len(rows):
+                    raise SpanflowError("One window alone does not fit in GPU memory: lower filter.passage.") from None
+            self.pieces *= 2
+            log.warning("A batch did not fit in memory. From now on each is taken in %d pieces.", self.pieces)
+
+    def _backward(self, example: Example) -> Tensor:
+        batch, targets = example
+        with self.model.mixed_precision():
+            logits = self.model(batch)
+        losses = self.loss(logits, Targets(*(devices.to_device(array, self.model.device) for array in targets)))
+        self.optimizer.backward(losses)
+        return losses.detach()
+
+    def _example(self, rows: Ints, weight: float, cropped: bool = False) -> Example:
+        batch, slots = self.windows.batch(rows), self.labels[rows, None]
+        teacher_logits = np.zeros((len(rows), 0, 2), np.float32)
+        if self.lessons:
+            teacher_slots, teacher_logits = self.lessons.of(self.windows, rows)
+            slots = np.concatenate([slots, teacher_slots], axis=1)
+        if cropped:
+            seeds = rows.astype(np.int64) + torch.initial_seed() % 2**32  # the step's, so each epoch crops afresh
+            batch, slots = self._crop(batch, slots, seeds)
+        return batch, Targets(slots.astype(np.int64), teacher_logits, np.array(weight, np.float32))
 
     @cached_property
     def _crop(self) -> Cropper:
         """Made on first use, as most runs never crop."""
         assert self.cpu_encoder
         return Cropper(self.windows, self.cpu_encoder.tokenizer)
-
-    def step(self, rows: Ints, pace: Pace) -> Tensor:
-        """The start loss, the end loss and the gradient norm, [3]."""
-        self.model.train()
-        encoder = self.cpu_encoder
-        with thinned(encoder.network) if encoder and encoder.layout == "packed" and pace.thinned else nullcontext():
-            losses = self._gradients(rows, pace)
-        norm = nn.utils.clip_grad_norm_(self.parameters, self.clip, foreach=self.model.device.type != "mps")
-        for group in self.optimizer.param_groups:
-            group["lr"] = pace.learning_rate
-        self.optimizer.step()
-        return torch.cat([ranks.summed(losses), norm[None]])
-
-    def _gradients(self, rows: Ints, pace: Pace) -> Tensor:
-        share = np.array_split(rows, ranks.world())[ranks.rank()]
-        # A rank with no share must still join the exchange of gradients, so it runs one window at no weight.
-        share, weight = (share, 1 / len(rows)) if len(share) else (rows[:1], 0.0)
-        while True:
-            self.optimizer.zero_grad()
-            pieces = np.array_split(share, min(self.pieces, len(share)))
-            try:
-                return torch.stack([self._backward(each, pace, weight, each is pieces[-1]) for each in pieces]).sum(0)
-            except torch.OutOfMemoryError:
-                if len(pieces) == len(share):
-                    raise SpanflowError("One window alone does not fit in GPU memory: lower filter.passage.") from None
-            self.pieces *= 2
-            log.warning("A batch did not fit in memory. From now on each is taken in %d pieces.", self.pieces)
-
-    def _backward(self, rows: Ints, pace: Pace, weight: float, last: bool) -> Tensor:
-        device, batch, labels = self.model.device, self.windows.batch(rows), self.labels[rows, None]
-        if self.lessons:
-            slots, teachers = self.lessons.of(self.windows, rows)
-            labels = np.concatenate([labels, slots], axis=1)
-        if self.cpu_encoder and pace.cropped:
-            seeds = rows.astype(np.int64) + torch.initial_seed() % 2**32  # the step's, so each epoch crops afresh
-            batch, labels = self._crop(batch, labels, seeds)
-        with self.replica.no_sync() if self.replica and not last else nullcontext():
-            with quick_kernels(device):
-                logits = (self.replica or self.model)(batch)
-            targets = torch.from_numpy(labels).to(device, torch.long)
-            losses = weight * span_loss(logits, targets[:, 0], self.padded_to, self.distance)
-            if self.lessons:
-                taught = weight * teacher_loss(logits, targets[:, 1:], torch.from_numpy(teachers).to(device))
-                losses = losses.lerp(taught, self.teacher_weight)
-            try:
-                (losses.sum() * ranks.world()).backward()  # DDP divides by the number of ranks
-            except torch.OutOfMemoryError:
-                if self.replica and last:  # the ranks have begun to exchange gradients, and one cannot go back alone
-                    raise SpanflowError("A batch does not fit in GPU memory: lower train.batch_tokens.") from None
-                raise
-        return losses.detach()

@@ -20,6 +20,7 @@ from torch import Tensor
 from spanflow.qa_model.data.questions import QuestionSet
 from spanflow.qa_model.data.tokens import Ints
 from spanflow.qa_model.data.windows import Windows
+from spanflow.qa_model.devices import seed_generators
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.models import SpanModel
 from spanflow.qa_model.reader import Reader
@@ -45,6 +46,7 @@ class Progress:
     batch: int = 0  # within the epoch
     seconds: float = 0.0
     spent: float = 0.0  # share of the budget
+    peak_rate: float = 0.0
     validation_due: bool = False
     curve: list[dict[str, float]] = field(default_factory=list)
     best: dict[str, Any] | None = None  # the step, F1 and reading of the best validation
@@ -73,20 +75,24 @@ class Trainer:
         self.validation, self.bar = validation, bar
         self.stepper = Stepper(model, *examples, settings, reading.window, lessons)
         self.tokens = self.windows.tokens()
-        self.budget = Budget(settings, int(self.tokens.sum()), model.describe()[1], adapting)
+        on_cuda = model.device.type == "cuda"
+        self.budget = Budget(settings, int(self.tokens.sum()), model.describe()[1], adapting, on_cuda)
         self.plan = self._plan(0)
         self.per_epoch = len(self.plan)
         self.log_every = min(max(self.budget.steps(self.per_epoch) // 50, 1), 25)
         self.validation_tokens = sum(map(len, validation.contexts)) / _CHARACTERS_IN_A_TOKEN
         self.progress = Progress(spent=1.0, validation_due=True) if settings.max_steps == 0 else Progress()
         self.best_weights: dict[str, Tensor] = {}
-        self.recent: list[tuple[Tensor, Ints, float]] = []  # losses, rows and seconds of the steps not yet logged
+        self.recent: list[tuple[Tensor, Ints, float]] = []  # losses, rows and start of the steps not yet logged
+        self.setup_seconds = 0.0
 
     def run(self, checkpoint: Checkpoint, report: Callable[[Progress], None] = lambda _: None) -> Reading:
         """Leave the model with its best weights, and return the reading that was fitted to them."""
         if state := ranks.from_leader(checkpoint.load):
             self._resume(state)
         progress = self.progress
+        if progress.spent < 1:
+            self._set_up()
         started = time.monotonic() - progress.seconds
         while progress.spent < 1 or progress.validation_due:
             with deferred_signals() as signals:
@@ -94,8 +100,18 @@ class Trainer:
             self._validate()
             report(progress)
         assert progress.best
+        self.stepper.release()
         self.model.load_state_dict(self.best_weights, strict=False)
         return Reading.of(progress.best["reading"])
+
+    def _set_up(self) -> None:
+        """The time that capturing takes is not charged to a budget in minutes."""
+        began, steps = time.monotonic(), self.budget.steps(self.per_epoch)
+        self.stepper.capture(self.plan, compiled=self.budget.repays_compiling(self.per_epoch))
+        self.setup_seconds = time.monotonic() - began
+        log.info(
+            "train: up to %s steps of %s tokens, %s.", f"{steps:,}", f"{self.budget.batch_tokens:,}", self.stepper.kind
+        )
 
     def _train_until_validation(
         self, checkpoint: Checkpoint, report: Callable[[Progress], None], clock: Callable[[], tuple[float, bool]]
@@ -113,7 +129,7 @@ class Trainer:
                 stopping or progress.validation_due or progress.seconds - saved_at >= self.settings.checkpoint_seconds
             )
             if save or progress.step % self.log_every == 0:
-                self._log()
+                self._log(clock)
             if save:
                 ranks.from_leader(lambda: checkpoint.save(self._state()))
                 saved_at = progress.seconds
@@ -123,7 +139,7 @@ class Trainer:
 
     def _plan(self, epoch: int) -> list[Ints]:
         rng = np.random.default_rng([self.settings.seed, epoch])
-        return self.windows.plan(self.model.layout, self.budget.batch_tokens, rng)
+        return self.stepper.plan(self.budget.batch_tokens, rng)
 
     def _pace(self) -> Pace:
         return self.budget.pace(self.progress.step + 0.5, self.per_epoch, self.progress.seconds)
@@ -131,19 +147,22 @@ class Trainer:
     def _step(self) -> None:
         progress, began = self.progress, time.monotonic()
         rows = self.plan[progress.batch]
-        torch.manual_seed(hash((self.settings.seed, progress.step, ranks.rank())))
-        losses = self.stepper.step(rows, self._pace())
-        self.recent.append((losses, rows, time.monotonic() - began))
+        seed_generators(hash((self.settings.seed, progress.step, ranks.rank())), self.model.device)
+        pace = self._pace()
+        self.recent.append((self.stepper.step(rows, pace), rows, began))
+        progress.peak_rate = max(progress.peak_rate, pace.learning_rate)
         progress.step, progress.batch = progress.step + 1, progress.batch + 1
         if progress.batch == len(self.plan):
             progress.epoch, progress.batch = progress.epoch + 1, 0
             self.plan = self._plan(progress.epoch)
 
-    def _log(self) -> None:
-        """Losses are read here and not at each step, where a GPU would have to be waited for."""
-        losses, batches, seconds = zip(*self.recent)
+    def _log(self, clock: Callable[[], tuple[float, bool]]) -> None:
+        """Losses are read here and not at each step, as reading waits for a GPU. Only then is the clock right."""
+        losses, batches, began = zip(*self.recent)
         self.recent = []
         start, end, norm = torch.stack(losses).mean(dim=0).tolist()
+        seconds = time.monotonic() - began[0]
+        self.progress.seconds, _ = ranks.from_leader(clock)
         if not math.isfinite(start + end + norm):
             raise SpanflowError(
                 f"The loss is not finite at step {self.progress.step}, so no model was made. Lower train.learning_rate."
@@ -157,8 +176,8 @@ class Trainer:
             "end_loss": end,
             "gradient_norm": norm,
             "learning_rate": self._pace().learning_rate,
-            "windows_per_second": len(rows) / sum(seconds),
-            "tokens_per_second": int(self.tokens[rows].sum()) / sum(seconds),
+            "windows_per_second": len(rows) / seconds,
+            "tokens_per_second": int(self.tokens[rows].sum()) / seconds,
         }
         self.progress.curve.append(point)
 
@@ -188,15 +207,23 @@ class Trainer:
     def _weights(self) -> dict[str, Tensor]:
         return {name: value.detach() for name, value in self.model.named_parameters() if value.requires_grad}
 
+    def _device_kind(self) -> list[str]:
+        """What the batches and the schedule depend on, beside the settings and the data."""
+        return [self.model.device.type, self.model.layout]
+
     def _state(self) -> dict[str, Any]:
         return {
             "progress": asdict(self.progress),
             "weights": self._weights(),
             "best_weights": self.best_weights,
             "optimizer": self.stepper.optimizer.state_dict(),
+            "device": self._device_kind(),
         }
 
     def _resume(self, state: dict[str, Any]) -> None:
+        if state["device"] != self._device_kind():
+            log.warning("The checkpoint was made on another kind of device, so training starts again.")
+            return
         self.progress, self.best_weights = Progress(**state["progress"]), state["best_weights"]
         self.model.load_state_dict(state["weights"], strict=False)
         self.stepper.optimizer.load_state_dict(state["optimizer"])
