@@ -13,6 +13,9 @@ definitions:
   cpu: &cpu
     name: cpu
     job_variables: *job
+  gpu: &gpu
+    name: gpu
+    job_variables: *job
 
 deployments:
   - name: default
@@ -33,9 +36,12 @@ deployments:
   - name: gpu
     entrypoint: spanflow.flows.pipeline.train_on_gpu
     tags: [spanflow]
-    work_pool:
-      name: gpu
-      job_variables: *job
+    work_pool: *gpu
+
+  - name: gpu
+    entrypoint: spanflow.flows.pipeline.answer_on_gpu
+    tags: [spanflow]
+    work_pool: *gpu
 
   - name: default
     entrypoint: spanflow.flows.pipeline.compare

@@ -10,8 +10,9 @@ import httpx
 import pytest
 import s3fs
 
+from spanflow.tasks.offload import POOL_DEVICE
 from spanflow.tasks.registry import versions
-from tests.support.data import colours
+from tests.support.data import BUNDLES, colours
 from tests.support.runs import Pipeline, api, program, same_weights, weights
 from tests.support.servers import Service, mlflow_service, prefect_service, until
 
@@ -33,8 +34,10 @@ class Cluster:
         return Service(command + ["--limit", 1] * (pool == "gpu"), self.folder / host, self.env | own | polling | env)
 
     def start(self, name, changes=(), deployment="default", **options):
-        id = httpx.get(f"{self.prefect.url}/deployments/name/retrain/{deployment}").json()["id"]
-        parameters = self.pipeline.arguments(changes, name=name, **options)
+        return self.run(f"retrain/{deployment}", **self.pipeline.arguments(changes, name=name, **options))
+
+    def run(self, deployment, **parameters):
+        id = httpx.get(f"{self.prefect.url}/deployments/name/{deployment}").json()["id"]
         return api(self.prefect.url, f"deployments/{id}/create_flow_run", parameters=parameters)["id"]
 
     def state(self, run):
@@ -73,7 +76,7 @@ def cluster(tmp_path_factory, postgres, s3, quick):
         servers = {"PREFECT_API_URL": prefect.url, "MLFLOW_TRACKING_URI": mlflow.url.replace("//", "//ada:web-s3cret@")}
         cluster = Cluster(folder, prefect, {**s3, **servers, "SPANFLOW_STORE": "s3://team/cache"}, quick)
         assert program("spanflow", "deploy", env=servers).returncode == 0
-        with cluster.worker("cpu", "cpu") as cluster.cpu:
+        with cluster.worker("cpu", "cpu", SPANFLOW_OFFLOAD_SECONDS=0, SPANFLOW_DEVICE="cpu") as cluster.cpu:
             yield cluster
 
 
@@ -135,6 +138,42 @@ def test_cancelling_saves_a_checkpoint_first(cluster):
         api(cluster.prefect.url, f"flow_runs/{run}/set_state", state={"type": "CANCELLING"})
         assert cluster.end(run)["type"] == cluster.end(cluster.trainings()[-1]["id"])["type"] == "CANCELLED"
         until(cluster.checkpoints, 30)
+
+
+def test_long_readings_go_to_a_pool_that_has_a_gpu_and_are_done_here_if_it_has_none(cluster, tmp_path, cli):
+    """The `cpu` worker counts every reading as long."""
+
+    def pool_has(device):
+        httpx.patch(f"{cluster.prefect.url}/variables/name/{POOL_DEVICE}", json={"value": device}).raise_for_status()
+
+    def sent(deployment, **parameters):
+        before = len(cluster.trainings())
+        cluster.succeed(cluster.run(deployment, name="sent", **parameters))
+        return [run["name"].partition("-")[0] for run in cluster.trainings()[before:]]
+
+    def made_on_the_pool(stage):
+        return len(list((cluster.folder / "reader/home/cache" / stage).glob("*/manifest.json")))
+
+    data, bundle = colours(tmp_path / "more.json", 30, first=500), str(BUNDLES / "transformer")
+    with cluster.worker("gpu", "reader", SPANFLOW_DEVICE="cpu"):
+        training = {"data": cluster.pipeline.data, "model": "tiny", "settings": "train.max_steps=20"}
+        assert sent("retrain/default", **training) == ["tiny"] and made_on_the_pool("evaluate") == 1
+        assert sent("predict/default", data=data, out=str(tmp_path / "here.jsonl")) == []
+        pool_has("cuda")
+        assert sent("predict/default", data=data, out=str(tmp_path / "there.jsonl")) == ["predict"]
+        pool_has("cuda")
+        assert sent("compare/default", a=bundle, b=1, data=data) == ["evaluate"]
+    assert (made_on_the_pool("predict"), made_on_the_pool("evaluate")) == (1, 3)
+    assert (tmp_path / "there.jsonl").read_text() == (tmp_path / "here.jsonl").read_text()
+
+    pool_has("cuda")
+    httpx.patch(f"{cluster.prefect.url}/work_pools/gpu", json={"is_paused": True}).raise_for_status()
+    try:
+        assert sent("predict/default", data=data, out=str(tmp_path / "alone.json")) == []
+    finally:
+        httpx.patch(f"{cluster.prefect.url}/work_pools/gpu", json={"is_paused": False}).raise_for_status()
+    until(lambda: "not on the gpu pool. For now, the gpu pool is paused." in cluster.logs(), 30)
+    assert cli("score", data, tmp_path / "alone.json", "--json")["total"] == 60
 
 
 def test_no_credential_was_stored_or_logged(cluster, postgres):

@@ -33,6 +33,7 @@ def test_prefect_deploy_all_makes_what_spanflow_deploy_makes(cli, prefect_api):
         "retrain/default",
         "retrain/scheduled",
         "train/gpu",
+        "answer/gpu",
         "compare/default",
         "predict/default",
         "sweep/default",

@@ -3,15 +3,21 @@
 import os
 import signal
 import sys
+from pathlib import Path
 
 import pytest
 import torch
 
-from spanflow import SpanflowError
+import spanflow
+from spanflow import Reader, SpanflowError
 from spanflow.flows.request import Request
+from spanflow.qa_model import devices
 from spanflow.qa_model.files import read_json
 from spanflow.tasks import cache
+from spanflow.tasks.models import Model
+from spanflow.tasks.read_ahead import read_ahead
 from spanflow.tasks.worker import train_here
+from tests.support.data import BUNDLES, UNTRAINED, colours
 from tests.support.runs import ran, same_weights, weights
 from tests.support.servers import Service, free_port, until
 
@@ -43,6 +49,33 @@ def test_a_worker_with_other_code_or_without_the_data_says_so(order, monkeypatch
     monkeypatch.setenv("SPANFLOW_HOME", str(tmp_path / "another"))
     with pytest.raises(SpanflowError, match="cannot find the output of ingest"):
         train_here(fresh)
+
+
+def test_a_training_run_with_a_gpu_answers_all_that_the_gate_will_ask(pipeline, cli, home, tmp_path):
+    options = {"model": "tiny", "settings": {"train.max_steps": 25}, "data": colours(tmp_path / "new.json", 100, 200)}
+    spanflow.train(pipeline.data, model="tiny", settings=UNTRAINED)
+    folders = cli("prepare", "--data", options["data"], "--model", "tiny", "--json")["folders"]
+    order = Request.of({"model": "tiny", **options["settings"]}).order(
+        *(cache.manifest_in(Path(each)) for each in folders.values())
+    )
+    read_ahead(order, train_here(order), on_gpu=True)
+    answered = set(home.glob("cache/evaluate/*"))
+    assert len(answered) == 4  # two models, on two test sets
+    assert spanflow.train(**options)["promoted"] and set(home.glob("cache/evaluate/*")) == answered
+
+
+def test_only_a_reader_that_a_gpu_would_speed_up_counts_for_one():
+    sizes = {name: Model.named(BUNDLES / name).gpu_parameters() for name in ("transformer", "int8", "affinity")}
+    parameters = Reader.load(BUNDLES / "transformer").describe()[1]
+    assert sizes == {"transformer": pytest.approx(parameters, rel=0.5), "int8": 0, "affinity": 0}
+
+
+@pytest.mark.parametrize(("characters", "device"), [(1000, "cpu"), (10**12, "auto"), (None, "auto")])
+def test_a_short_reading_does_not_start_a_gpu(monkeypatch, characters, device):
+    asked = []
+    monkeypatch.setattr(devices, "pick_device", lambda wanted: asked.append(wanted) or torch.device("cpu"))
+    Model.named(BUNDLES / "transformer").reader(characters=characters)
+    assert asked == [device]
 
 
 def test_a_damaged_or_half_written_mirror_is_rebuilt_and_mended(pipeline, tmp_path, monkeypatch):

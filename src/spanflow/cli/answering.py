@@ -33,7 +33,7 @@ def ask(
 ) -> None:
     """Answer one question from a passage, or from many."""
     from spanflow.qa_model.asking import as_record
-    from spanflow.tasks.models import load
+    from spanflow.tasks.models import Model
 
     if bool(context) == bool(file):
         raise SpanflowError("Give the passages with either --context or --file.")
@@ -50,7 +50,8 @@ def ask(
             output.say(each["answer"] or "(no answer)", "bold")
             output.say(f"{place}score {each['score']:.2f}", "dim")
 
-    output.emit(as_record(load(model, name, abstain).top(question, passages, top_k), top_k), as_json, show)
+    reader = Model.named(model, name).reader(abstain, characters=sum(map(len, passages)))
+    output.emit(as_record(reader.top(question, passages, top_k), top_k), as_json, show)
 
 
 def predict(

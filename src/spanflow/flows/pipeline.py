@@ -11,8 +11,10 @@ from spanflow.flows.outcome import outcome, stages
 from spanflow.flows.request import Config, Request, Sources, layered, listed
 from spanflow.flows.running import announce_failure, being_cancelled, running
 from spanflow.qa_model.changes import Changes, columns
+from spanflow.tasks import offload
 from spanflow.tasks.download import download
 from spanflow.tasks.evaluate import evaluate
+from spanflow.tasks.inference import Inference
 from spanflow.tasks.models import Model
 from spanflow.tasks.order import Order
 from spanflow.tasks.prepare import filter_lengths, ingest, tokenize
@@ -79,17 +81,30 @@ def prepare(config: Config) -> dict[str, Any]:
 
 @flow(name="train", persist_result=False)
 def train_on_gpu(order: dict[str, Any]) -> State | None:
-    """Carry out one training. `retrain` starts this, and reads the model from the cache."""
+    """Carry out one training, and answer the test questions. `retrain` starts this, and reads both from the cache."""
+    from spanflow.tasks.read_ahead import read_ahead
     from spanflow.tasks.worker import train_here
 
     try:
         with running():
-            train_here(Order.model_validate(order), expects_gpu=True)
+            training = Order.model_validate(order)
+            on_gpu = offload.announce_device()
+            output = train_here(training, expects_gpu=True)
+            read_ahead(training, output, on_gpu)
     except TerminationSignal:
         if not being_cancelled():
             raise
         return Cancelled(message="Cancelled. The same run will resume from its checkpoint.")
     return None
+
+
+@flow(name="answer", persist_result=False)
+def answer_on_gpu(jobs: list[dict[str, Any]]) -> None:
+    """Answer questions into the cache, for a run on the cpu pool that would take too long over them."""
+    with running():
+        offload.announce_device()
+        for job in jobs:
+            Inference.model_validate(job).carry_out()
 
 
 @flow(persist_result=False)
@@ -105,7 +120,7 @@ def compare(a: str | int, b: str | int, data: Sources | None = None, name: str =
     from spanflow.tasks.compare import compare
 
     with running():
-        summary, _ = compare(str(a), str(b), listed(data), name, {})
+        summary, _ = compare(str(a), str(b), listed(data), name, {}, offload.evaluate)
     low, high = summary["interval"]
     verdict = f"B against A: **{summary['verdict']}**, {summary['delta_f1']:+.2f} F1 ({low:+.2f} to {high:+.2f})."
     show("comparison", "Two models on the same questions", f"{verdict}\n\n[The report](<{summary['report']}>)")
@@ -136,7 +151,9 @@ def predict(
     from spanflow.tasks.predict import predict
 
     with running():
-        summary = predict(Model.named(model, name), listed(data), out, top_k, abstain, columns(settings))
+        summary = predict(
+            Model.named(model, name), listed(data), out, top_k, abstain, columns(settings), offload.predict
+        )
     show("predictions", "What was answered", [{key: value for key, value in summary.items() if key != "errors"}])
     if summary["errors"]:
         show("bad-rows", "The rows that could not be answered", summary["errors"])

@@ -121,8 +121,7 @@ class Request:
     def pinned(self) -> Config:
         """What must not move while a sweep runs: the versions that aliases named, and the validation questions."""
         parents = {"from": self.start, "train.teacher": self.teacher}
-        versions = {role: each.version for role, each in parents.items() if each and each.version}
-        uris = {role: f"models:/{each.name}/{each.number}" for role, each in versions.items()}
+        uris = {role: each.version.uri for role, each in parents.items() if each and each.version}
         return {**uris, "train.validation_questions": self.settings.train.validation_questions}
 
     def order(self, corpus: Output, tokens: Output, windows: Output, bar: Sequence[float] = ()) -> Order:

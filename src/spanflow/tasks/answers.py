@@ -48,8 +48,12 @@ def answers(model: Model, exam: Exam) -> Output:
         results.write_parquet(out / "results.parquet")
         return {"scores": scores, "cost": cost}
 
+    return cached(answers_recipe(model, exam), build)
+
+
+def answers_recipe(model: Model, exam: Exam) -> Recipe:
     inputs = {"model": model.digest, "questions": exam.digest}
-    return cached(Recipe.of("evaluate", "spanflow.qa_model.evaluation.examine", READER_LIBRARIES, inputs, {}), build)
+    return Recipe.of("evaluate", "spanflow.qa_model.evaluation.examine", READER_LIBRARIES, inputs, {})
 
 
 def results_of(output: Output) -> pl.DataFrame:

@@ -144,6 +144,17 @@ def find(recipe: Recipe) -> Output | None:
         return _look(folder)
 
 
+def fetch(recipe: Recipe, files: dict[str, str] | None = None) -> Output:
+    """An output that another worker has made, with exactly these `files` if they are given."""
+    output = find(recipe)
+    if not output or (files is not None and output.files != files):
+        raise SpanflowError(
+            f"This worker cannot find the output of {recipe.stage}. "
+            "Give all workers the same SPANFLOW_HOME or the same SPANFLOW_STORE."
+        )
+    return output
+
+
 def cached(recipe: Recipe, build: Callable[[Path], dict[str, Any]]) -> Output:
     """The recipe's output. If there is none, `build` fills a folder and returns the facts worth keeping."""
     with _holding(recipe) as folder:

@@ -1,7 +1,7 @@
 """Two models, or files of their predictions, on the same questions: a summary, and a report that MLflow keeps."""
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -30,11 +30,23 @@ def _exam(contenders: Sequence[Model | Path], data: Sequence[str], columns: Colu
     raise SpanflowError("Neither side is a registered version with a test set of its own, so give one with --data.")
 
 
-def compare(a: str, b: str, data: Sequence[str], name: str, columns: Columns) -> tuple[dict[str, Any], str]:
-    """The summary and the report. Without `data`, the questions are B's test set, or failing that A's."""
+def compare(
+    a: str,
+    b: str,
+    data: Sequence[str],
+    name: str,
+    columns: Columns,
+    offload: Callable[[Sequence[Model], Exam], object] | None = None,
+) -> tuple[dict[str, Any], str]:
+    """The summary and the report. Without `data`, the questions are B's test set, or failing that A's.
+
+    `offload` may have the models' answers put in the cache by another machine.
+    """
     contenders = [_contender(text, tracking.check_name(name)) for text in (a, b)]
     with tempfile.TemporaryDirectory() as scratch:
         exam = _exam(contenders, data, columns, Path(scratch))
+        if offload:
+            offload([each for each in contenders if isinstance(each, Model)], exam)
         questions, sides = exam.questions(), []
         for contender in contenders:
             if isinstance(contender, Path):

@@ -10,6 +10,7 @@ from typing import Any, Self
 from pydantic import BaseModel
 
 import spanflow
+from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.files import value_digest
 
 # The libraries that shape a stage's output, by the kind of tokenizer, and for answering with any model.
@@ -80,3 +81,11 @@ class Recipe(BaseModel):
             for name in sorted(mine[part] | theirs[part])
             if mine[part].get(name) != theirs[part].get(name)
         ]
+
+    def require_same(self, here: Self) -> None:
+        """For a recipe from another worker, given the one that this worker would write for the same work."""
+        if differences := here.differences(self):
+            raise SpanflowError(
+                f"This worker differs from the one that prepared the data, in {', '.join(differences)}. "
+                "Install the same spanflow and libraries on both."
+            )

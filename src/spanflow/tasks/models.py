@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from spanflow import DEFAULT_NAME
+from spanflow.qa_model.cpu import seconds_to_read
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.files import folder_digests, value_digest
 from spanflow.qa_model.hub import revision_of
@@ -20,6 +21,10 @@ from spanflow.tasks.workspace import Workspace
 
 if TYPE_CHECKING:
     from spanflow.qa_model.reader import Reader
+    from spanflow.tasks.cache import Output
+
+_USUAL_PARAMETERS = 100_000_000  # of a base-sized encoder
+_SECONDS_TO_START_A_GPU = 2
 
 
 def names_a_version(text: str, within: Path) -> bool:
@@ -39,6 +44,11 @@ class Model:
     @classmethod
     def of_version(cls, version: Version) -> Self:
         return cls(str(version), version.tag("bundle"), version)
+
+    @classmethod
+    def in_output(cls, label: str, output: Output) -> Self:
+        """The bundle that a stage has made or copied."""
+        return cls(label, output.digest("bundle/"), output.path / "bundle")
 
     @classmethod
     def named(cls, model: str | int | Path, name: str = DEFAULT_NAME) -> Self:
@@ -71,14 +81,35 @@ class Model:
                     raise SpanflowError(f"The files of {self.label} are not those that were registered: restore them.")
             yield folder
 
-    def reader(self, abstain: bool = False) -> Reader:
-        """`abstain` is for a Hugging Face reader. A bundle knows for itself."""
+    def gpu_parameters(self) -> int:
+        """About how many parameters a GPU would run for it, found without fetching it. 0 if a GPU would not help."""
+        if isinstance(self.source, str):
+            return _USUAL_PARAMETERS
+        if isinstance(self.source, Path):
+            from spanflow.qa_model.bundle import gpu_parameters
+
+            return gpu_parameters(self.source)
+        metrics = self.source.metrics()
+        word_model = self.source.params().get("model.architecture", "transformer") != "transformer"
+        if word_model or "int8_validation_f1" in metrics:
+            return 0
+        return int(metrics.get("parameters", _USUAL_PARAMETERS))
+
+    def reader(self, abstain: bool = False, characters: int | None = None) -> Reader:
+        """`abstain` is for a Hugging Face reader, as a bundle knows for itself.
+
+        If it is to read only so many `characters`, a GPU is used only if that repays starting it.
+        """
         from spanflow.qa_model.reader import Reader
 
+        device = Workspace().device
+        if device == "auto" and characters is not None:
+            quick = seconds_to_read(characters, self.gpu_parameters()) < _SECONDS_TO_START_A_GPU
+            device = "cpu" if quick else device
         if isinstance(self.source, str):
-            return Reader.from_hugging_face(self.source, Workspace().device, abstain)
+            return Reader.from_hugging_face(self.source, device, abstain)
         with self.bundle() as folder:
-            return Reader.load(folder, Workspace().device, full=False)
+            return Reader.load(folder, device, full=False)
 
 
 def load(model: str | int | Path = "champion", name: str = DEFAULT_NAME, abstain: bool = False) -> Reader:

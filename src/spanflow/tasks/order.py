@@ -70,22 +70,13 @@ class Order(Plan):
 
     def gather(self) -> None:
         """Bring the inputs to this machine, and make sure that its code is what the key names."""
-        if differences := self._recipe_here().differences(self.recipe):
-            raise SpanflowError(
-                f"This worker differs from the one that prepared the data, in {', '.join(differences)}. "
-                "Install the same spanflow and libraries on both."
-            )
+        self.recipe.require_same(self._recipe_here())
         encoder, revision = self.settings.model.encoder, self.recipe.inputs["revision"]
         if revision and Path(encoder).is_dir() and revision_of(encoder) != revision:
             raise SpanflowError(f"The folder {encoder} on this worker is not the one that the data was prepared with.")
         parents = [each.output for each in (self.start, self.teacher) if each]
         for wanted in (self.corpus, self.tokens, self.windows, *parents):
-            found = cache.find(wanted.recipe)
-            if not found or found.files != wanted.files:
-                raise SpanflowError(
-                    f"This worker cannot find the output of {wanted.recipe.stage}. "
-                    "Give all workers the same SPANFLOW_HOME or the same SPANFLOW_STORE."
-                )
+            cache.fetch(wanted.recipe, wanted.files)
 
     def counts(self) -> dict[str, Any]:
         return super().counts() | self.windows.facts

@@ -1,6 +1,8 @@
 """Predictions for files of questions."""
 
-from collections.abc import Sequence
+import shutil
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 from spanflow.qa_model.data.formats import Columns
@@ -13,14 +15,25 @@ from spanflow.tasks.sources import readable
 
 
 def predict(
-    model: Model, sources: Sequence[str], out: str, top_k: int, abstain: bool, columns: Columns
+    model: Model,
+    sources: Sequence[str],
+    out: str,
+    top_k: int,
+    abstain: bool,
+    columns: Columns,
+    offload: Callable[[Model, Predicting, bool], Path | None] | None = None,
 ) -> dict[str, Any]:
+    """`offload` may have the file written by another machine, and then says where it is."""
     if not sources:
         raise SpanflowError("There is nothing to predict: `data` names no source.")
     form = ending(out, also=[OFFICIAL])
     with destination(out, sources) as path, readable(sources, test=True) as files:
         job = Predicting(files, columns, form, top_k)
         job.survey()
-        job.write(model.reader(abstain), path)
+        written = offload(model, job, abstain) if offload else None
+        if written:
+            shutil.copyfile(written, path)
+        else:
+            job.write(model.reader(abstain, job.characters), path)
     counts = {"total": job.total, "answered": job.total - job.failed, "failed": job.failed}
     return {"model": model.label, "out": redact(out), **counts, "errors": [note._asdict() for note in job.errors]}

@@ -10,7 +10,7 @@ from prefect.runtime import flow_run
 
 from spanflow.qa_model.files import value_digest
 from spanflow.qa_model.settings import GateSettings
-from spanflow.tasks import registry, tracking
+from spanflow.tasks import offload, registry, tracking
 from spanflow.tasks.answers import Exam, answers, results_of, side
 from spanflow.tasks.cache import Output
 from spanflow.tasks.history import Entry, History
@@ -84,6 +84,7 @@ def _judge(challenger: Version, champion: Version | None, exam: Exam, settings: 
         return _held(objection)
 
     models = Model.of_version(champion), Model.of_version(challenger)
+    offload.evaluate(models, exam)
     a, b = (side(model, exam) for model in models)
     with tracking.connected() as client:
         client.log_text(
@@ -95,6 +96,7 @@ def _judge(challenger: Version, champion: Version | None, exam: Exam, settings: 
     if not objection and champion.tag("test") != exam.digest:
         with tempfile.TemporaryDirectory() as scratch:
             old_exam = Exam.at(champion.download("test", Path(scratch)))
+            offload.evaluate(models, old_exam)
             old_pair = Pair(*(results_of(answers(model, old_exam)) for model in models))
         objection = gate.on_champions_test(old_pair, settings)
     if objection:

@@ -35,6 +35,10 @@ class Version:
     def __str__(self) -> str:
         return f"{self.name} v{self.number}"
 
+    @property
+    def uri(self) -> str:
+        return f"models:/{self.name}/{self.number}"
+
     def tag(self, name: str) -> str:
         if name not in self.tags:
             raise SpanflowError(f"{self} was not registered by spanflow, or has lost its tag {TAG}{name}.")

@@ -26,7 +26,7 @@ class Trained:
         if version := plan.registered():
             return cls(plan, Model.of_version(version), None, cached=True)
         output = make()
-        return cls(plan, Model(plan.preset, output.digest("bundle/"), output.path / "bundle"), output, output.cached)
+        return cls(plan, Model.in_output(plan.preset, output), output, output.cached)
 
 
 def begin(order: Order) -> Callable[[], Output]:

@@ -44,6 +44,7 @@ class Workspace(BaseSettings):
     webhook: SecretStr | None = None
     torchrun: str | None = None
     device: str = "auto"
+    offload_seconds: float = 60
     retry_seconds: list[float] = [5, 30, 120]
 
     def __init__(self) -> None:

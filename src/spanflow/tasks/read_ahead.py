@@ -1,0 +1,39 @@
+"""Answering what the evaluate stage and the gate will ask, while a training's run still has its GPU."""
+
+import logging
+import tempfile
+from pathlib import Path
+
+from spanflow.qa_model.errors import SpanflowError
+from spanflow.tasks import registry
+from spanflow.tasks.answers import Exam, answers
+from spanflow.tasks.cache import Output
+from spanflow.tasks.models import Model
+from spanflow.tasks.order import Order
+
+log = logging.getLogger(__name__)
+
+
+def read_ahead(order: Order, trained: Output, on_gpu: bool) -> None:
+    """The answers go to the cache. Any that are not there are made later, so a failure here costs only time."""
+    if order.bar:  # only the winner of a sweep is tested
+        return
+    challenger, exam = Model.in_output(order.preset, trained), Exam.at(order.corpus.path / "test")
+    try:
+        _read([challenger], exam)
+        if not on_gpu or "champion" not in registry.aliases(order.name):  # the gate may never need the rest
+            return
+        version = registry.get(order.name, "champion")
+        champion = Model.of_version(version)
+        _read([champion], exam)
+        if version.tag("test") != exam.digest:
+            with tempfile.TemporaryDirectory() as scratch:
+                _read([champion, challenger], Exam.at(version.download("test", Path(scratch))))
+    except SpanflowError as error:
+        log.warning("The model is trained, and its testing is left to the cpu worker. %s", error)
+
+
+def _read(models: list[Model], exam: Exam) -> None:
+    for model in models:
+        if model.gpu_parameters():
+            answers(model, exam)
