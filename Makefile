@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN = .venv/bin
 PASSAGE = The Halden ferry was built in 1962 by Ingrid Solberg, and it carried timber until 1987.
 
-.PHONY: run test lint
+.PHONY: run test lint gpu
 
 run: .venv/installed
 	$(BIN)/spanflow train --data sample --name sample
@@ -18,6 +18,13 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# make gpu TRAIN=train-v1.1.json DEV=dev-v1.1.json OUT=folder
+gpu: .venv/installed
+	$(BIN)/python -c 'import sys, torch; sys.exit(not torch.cuda.is_available() and "torch finds no CUDA card")'
+	$(BIN)/pip install --quiet --constraint constraints.txt accelerate
+	$(BIN)/pytest -m cuda
+	$(BIN)/python benchmarks/gpu.py $(TRAIN) $(DEV) $(OUT)
 
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "spanflow needs Python 3.11 or newer: make PYTHON=python3.11")'

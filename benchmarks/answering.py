@@ -45,8 +45,12 @@ def _answerer(engine: str, model: Path) -> Answerer:
     return lambda questions, contexts: [each.answer for each in reader.answer_many(questions, contexts)]
 
 
-def score(engine: str, model: Path, data: Path) -> Figures:
+def score(engine: str, model: Path, data: Path, sample: int | None = None) -> Figures:
+    """On every question, or on a `sample` that is the same each time."""
     answer, questions = _answerer(engine, model), questions_in(data)
+    if sample and sample < len(questions):
+        questions = questions.take(sorted(random.Random(0).sample(range(len(questions)), sample)))
+    answer(questions.texts[:_WARM_UP], questions.contexts[:_WARM_UP])
     started = time.perf_counter()
     answers = answer(questions.texts, questions.contexts)
     seconds = time.perf_counter() - started

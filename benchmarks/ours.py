@@ -16,7 +16,7 @@ from spanflow.qa_model.data.tokenized import read_windows
 from spanflow.qa_model.data.windows import Batch, Windows
 from spanflow.qa_model.devices import pick_device
 from spanflow.qa_model.hub import revision_of
-from spanflow.qa_model.training.budget import Pace
+from spanflow.qa_model.training.budget import USUAL_BATCH, Pace
 from spanflow.qa_model.training.checkpoint import Checkpoint
 from spanflow.qa_model.training.job import Job
 from spanflow.qa_model.training.step import Stepper
@@ -70,7 +70,9 @@ class Copies(Windows):
 def throughput(job: Job, steps: int, copies: bool) -> Figures:
     """With `copies`, the same model runs on random batches of them, padded to the longest."""
     model, (windows, labels) = job.new_model().to(pick_device()), read_windows(job.tokenized, job.filtered, 64)
-    plan = windows.plan("packed" if copies else model.layout, job.train.batch_tokens, np.random.default_rng(0))[:steps]
+    plan = windows.plan(
+        "packed" if copies else model.layout, job.train.batch_tokens or USUAL_BATCH, np.random.default_rng(0)
+    )[:steps]
     batched = Copies(**vars(windows)) if copies else windows
     stepper = Stepper(model, batched, labels, job.train, int(windows.length.max()))
     started = time.perf_counter()

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from datasets import Dataset, disable_progress_bars
+from peer_reader import WINDOWS
 from transformers import (
     AutoModelForQuestionAnswering,
     AutoTokenizer,
@@ -26,7 +27,6 @@ from spanflow.qa_model.settings import ModelSettings
 
 ENCODER = ModelSettings().encoder
 CHECKPOINT = {"pretrained_model_name_or_path": ENCODER, "revision": PINNED[ENCODER]}
-WINDOWS = {"truncation": "only_second", "max_length": 384, "stride": 128, "return_overflowing_tokens": True}
 disable_progress_bars()
 logging.set_verbosity_error()
 logging.disable_progress_bar()

@@ -6,19 +6,31 @@ from typing import Any
 
 import numpy as np
 import torch
-from peer import WINDOWS
 from transformers import AutoModelForQuestionAnswering, AutoTokenizer
 
 import spanflow.qa_model.int8.runtime  # noqa: F401  (switches off the telemetry of ONNX Runtime)
+from spanflow.qa_model.hub import pretrained_network
 
+WINDOWS = {"truncation": "only_second", "max_length": 384, "stride": 128, "return_overflowing_tokens": True}
+_CUDA = torch.cuda.is_available()
 _LONGEST_ANSWER = 30
 _INPUTS = ["input_ids", "attention_mask", "token_type_ids"]
 Network = Callable[[dict[str, np.ndarray]], Sequence[Any]]
 
 
 def _in_torch(folder: Path) -> Network:
-    model = AutoModelForQuestionAnswering.from_pretrained(folder).eval()
-    return torch.inference_mode()(lambda batch: model(**{k: torch.from_numpy(v) for k, v in batch.items()}).to_tuple())
+    """In bf16 on a GPU, where cuDNN's attention would plan afresh for each length."""
+    torch.backends.cuda.enable_cudnn_sdp(False)
+    model = pretrained_network(str(folder), None)[0].eval()
+    if _CUDA:
+        model.to("cuda", torch.bfloat16)
+
+    @torch.inference_mode()
+    def run(batch: dict[str, np.ndarray]) -> list[torch.Tensor]:
+        output = model(**{name: torch.from_numpy(array).to(model.device) for name, array in batch.items()})
+        return [logits.float().cpu() for logits in output.to_tuple()]
+
+    return run
 
 
 def export_int8(folder: Path, path: Path) -> dict[str, float]:
@@ -47,7 +59,9 @@ class PeerReader:
     def __init__(self, folder: Path, int8: Path | None = None) -> None:
         self.tokenizer = AutoTokenizer.from_pretrained(folder)
         self.network = _in_onnx(int8) if int8 else _in_torch(folder)
-        self.batch = 1 if int8 else 8  # in int8, batches cost F1, as all their rows share one scale
+        self.batch = 128 if _CUDA else 8
+        if int8:
+            self.batch = 1  # batches cost F1, as all their rows share one scale
 
     def __call__(self, questions: list[str], contexts: list[str]) -> list[str]:
         encoded = self.tokenizer(questions, contexts, **WINDOWS)
@@ -55,8 +69,7 @@ class PeerReader:
         best = [(-np.inf, "")] * len(questions)
         for at in range(0, len(order), self.batch):
             rows = order[at : at + self.batch].tolist()
-            batch = self.tokenizer.pad({name: [encoded[name][row] for row in rows] for name in _INPUTS})
-            logits = self.network({name: np.array(values) for name, values in batch.items()})
+            logits = self.network({name: self._padded(encoded, name, rows) for name in _INPUTS if name in encoded})
             for row, starts, ends in zip(rows, *map(np.asarray, logits)):
                 window, owner = encoded[row], encoded["overflow_to_sample_mapping"][row]
                 inside = np.flatnonzero(np.array(window.sequence_ids) == 1)
@@ -67,3 +80,11 @@ class PeerReader:
                 text = contexts[owner][window.offsets[first[i]][0] : window.offsets[last[j]][1]]
                 best[owner] = max(best[owner], (scores[i, j], text))
         return [text for _, text in best]
+
+    def _padded(self, encoded: Any, name: str, rows: list[int]) -> np.ndarray:
+        """The tokenizer's own `pad` is slower. The last row is the longest."""
+        values = encoded[name]
+        table = np.full((len(rows), len(values[rows[-1]])), self.tokenizer.pad_token_id if name == "input_ids" else 0)
+        for padded, row in zip(table, rows):
+            padded[: len(values[row])] = values[row]
+        return table

@@ -1,16 +1,16 @@
 """F1 against minutes of training. Each point is a run of its own, with its schedule fitted into its time."""
 
 from pathlib import Path
+from statistics import fmean
 from typing import NamedTuple
 
 import answering
 import ours
 import peer
 from ledger import Ledger, table
-from matplotlib.figure import Figure
 
 LABELS = {"spanflow": "spanflow", "tuned": "`Trainer`, tuned", "defaults": "`Trainer`, as `run_qa.py` sets it"}
-RUNS = ["spanflow-3", "spanflow-15", "tuned-6", "tuned-30", "defaults-30"]
+RUNS = [f"{run}-{seed}" for run in ("spanflow-3", "tuned-6") for seed in range(3)]
 
 
 class Run(NamedTuple):
@@ -41,34 +41,29 @@ class Run(NamedTuple):
             changes = {"train.max_minutes": self.minutes, "train.seed": self.seed}
             return ledger.measure(self.name, ours.train, prepared, changes, out)
         budget = self.minutes, self.seed, out
-        return ledger.measure(self.name, peer.train, prepared / "ingest" / "train", self.recipe, *budget)
+        return ledger.measure(self.name, peer.train, prepared / "ingest" / "train", self.recipe, *budget, peer=True)
 
-    def score(self, ledger: Ledger, data: Path, engine: str | None = None) -> dict[str, float]:
+    def score(
+        self, ledger: Ledger, data: Path, engine: str | None = None, sample: int | None = None
+    ) -> dict[str, float]:
         engine = engine or ("spanflow" if self.side == "spanflow" else "transformers")
-        return ledger.measure(f"{self.name}.{engine}.{data.name}", answering.score, engine, self.model(ledger), data)
+        name = f"{self.name}.{engine}.{data.name}.{sample or 'all'}"
+        return ledger.measure(
+            name, answering.score, engine, self.model(ledger), data, sample, peer=engine != "spanflow"
+        )
 
 
-def race(ledger: Ledger, prepared: Path, runs: list[Run], tests: list[Path]) -> str:
-    rows = []
+def race(ledger: Ledger, prepared: Path, runs: list[Run], tests: list[Path], sample: int | None) -> str:
+    """A row for each side and budget: the mean over its seeds, and then each seed."""
+    seeds_of: dict[tuple[str, float], list[Run]] = {}
     for run in runs:
-        trained = run.train(ledger, prepared)
-        scores = [f"{run.score(ledger, data)['f1']:.1f}" for data in tests]
-        costs = f"{run.minutes:g}", f"{trained['seconds'] / 60:.1f}"
-        rows.append([LABELS[run.side], str(run.seed), *costs, *scores])
-    _plot({run: run.score(ledger, tests[0])["f1"] for run in runs}, ledger.folder / "race.png")
-    return table(["", "Seed", "Minutes of training", "Minutes in all", *(f"F1, {each.name}" for each in tests)], rows)
-
-
-def _plot(scores: dict[Run, float], path: Path) -> None:
-    figure = Figure((6, 3.4), layout="constrained")
-    axes = figure.subplots()
-    for side, label in LABELS.items():
-        if points := sorted((run.minutes, f1) for run, f1 in scores.items() if run.side == side):
-            axes.semilogx(*zip(*points), "o-", label=label.replace("`", ""))
-    minutes = sorted({run.minutes for run in scores})
-    axes.set_xticks(minutes, [f"{each:g}" for each in minutes])
-    axes.set(xlabel="Minutes of training", ylabel="F1 on SQuAD dev")
-    axes.minorticks_off()
-    axes.grid(alpha=0.3)
-    axes.legend()
-    figure.savefig(path, dpi=120)
+        seeds_of.setdefault((run.side, run.minutes), []).append(run)
+    rows = []
+    for (side, minutes), seeds in seeds_of.items():
+        in_all = fmean(run.train(ledger, prepared)["seconds"] for run in seeds) / 60
+        row = [LABELS[side], f"{minutes:g}", f"{in_all:.1f}"]
+        for data in tests:
+            scores = [run.score(ledger, data, sample=sample)["f1"] for run in seeds]
+            row.append(f"{fmean(scores):.1f} ({', '.join(f'{score:.1f}' for score in scores)})")
+        rows.append(row)
+    return table(["", "Minutes of training", "Minutes in all", *(f"F1, {each.name}" for each in tests)], rows)

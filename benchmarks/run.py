@@ -1,4 +1,4 @@
-"""spanflow and its peers in turn on this machine, as Markdown tables and a plot.
+"""spanflow and its peers in turn on this machine, as Markdown tables.
 
 It needs the `benchmarks` extra and an idle machine. A benchmark that is stopped goes on where it was.
 """
@@ -21,7 +21,7 @@ ENGINES = {"transformers": "transformers, fp32", "onnxruntime": "ONNX Runtime, i
 
 def preparing(given: argparse.Namespace, ledger: Ledger) -> str:
     jobs = {
-        "`datasets.map`, with no padding": ledger.measure("prepare-peer", peer.prepare_file, given.train),
+        "`datasets.map`, with no padding": ledger.measure("prepare-peer", peer.prepare_file, given.train, peer=True),
         "spanflow": ledger.measure("prepare", ours.prepare, given.train, given.dev, given.prepared),
         "spanflow, only reading and checking the file": ledger.measure("read", ours.read, given.train),
     }
@@ -31,7 +31,7 @@ def preparing(given: argparse.Namespace, ledger: Ledger) -> str:
 
 def training(given: argparse.Namespace, ledger: Ledger) -> str:
     ledger.measure("prepare", ours.prepare, given.train, given.dev, given.prepared)
-    return race(ledger, given.prepared, given.runs, [given.dev, *given.also])
+    return race(ledger, given.prepared, given.runs, [given.dev, *given.also], given.sample)
 
 
 def words(given: argparse.Namespace, ledger: Ledger) -> str:
@@ -58,7 +58,9 @@ def reading(given: argparse.Namespace, ledger: Ledger) -> str:
     ledger.measure("export", peer_reader.export_int8, model, model.with_suffix(".onnx"))
     for engine, label in ENGINES.items():
         scored = run.score(ledger, given.dev, engine)
-        waits = ledger.measure(f"latency-{engine}", answering.latency, engine, model, given.dev)
+        waits = ledger.measure(
+            f"latency-{engine}", answering.latency, engine, model, given.dev, peer=engine != "spanflow"
+        )
         rows.append(
             [label, f"{scored['seconds']:.0f}", *(f"{x:.1f}" for x in (scored["f1"], waits["p50"], waits["p99"]))]
         )
@@ -93,6 +95,7 @@ def main() -> None:
     for name, what in {"train": "SQuAD train", "dev": "SQuAD dev", "vectors": "GloVe", "out": "a folder"}.items():
         parser.add_argument(name, type=lambda text: Path(text).absolute(), help=what)
     parser.add_argument("--also", type=Path, nargs="*", default=[], help="other test sets")
+    parser.add_argument("--sample", type=int, help="the most questions of each test set that the race scores")
     parser.add_argument("--jobs", nargs="+", choices=JOBS, default=list(JOBS))
     parser.add_argument(
         "--runs", type=Run.named, nargs="+", default=list(map(Run.named, RUNS)), help="SIDE-MINUTES[-SEED]"
