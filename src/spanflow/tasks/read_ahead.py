@@ -4,7 +4,7 @@ import logging
 import tempfile
 from pathlib import Path
 
-from spanflow.qa_model.errors import SpanflowError
+from spanflow.qa_model.errors import redact
 from spanflow.tasks import registry
 from spanflow.tasks.answers import Exam, answers
 from spanflow.tasks.cache import Output
@@ -29,8 +29,8 @@ def read_ahead(order: Order, trained: Output, on_gpu: bool) -> None:
         if version.tag("test") != exam.digest:
             with tempfile.TemporaryDirectory() as scratch:
                 _read([champion, challenger], Exam.at(version.download("test", Path(scratch))))
-    except SpanflowError as error:
-        log.warning("The model is trained, and its testing is left to the cpu worker. %s", error)
+    except Exception as error:  # such as MLflow being down, or a champion that does not fit on the card
+        log.warning("The model is trained, and its testing is left to the cpu worker. %s", redact(str(error)))
 
 
 def _read(models: list[Model], exam: Exam) -> None:

@@ -164,6 +164,17 @@ def test_a_graph_that_loses_the_update_is_noticed(graphs, monkeypatch):
         capture.capture(step, SMALL, (BATCH, TARGETS))
 
 
+def test_a_graph_whose_gradients_point_elsewhere_is_noticed(graphs, monkeypatch):
+    step = fixed_step(Transformer(*random_encoder("bert")))
+
+    def reversed_gradients(run):
+        return lambda: (run(), torch._foreach_neg_(step.gradients))[0]
+
+    monkeypatch.setattr(capture, "cuda_graph", reversed_gradients)
+    with pytest.raises(RuntimeError, match="its gradient differs"):
+        capture.capture(step, SMALL, (BATCH, TARGETS))
+
+
 @pytest.mark.parametrize(("graph", "cause"), [(failing, "not permitted"), (deaf_to_its_inputs, "its loss differs")])
 def test_a_failed_capture_is_said_and_leaves_no_trace(graphs, monkeypatch, caplog, graph, cause):
     monkeypatch.setattr(capture, "cuda_graph", graph)

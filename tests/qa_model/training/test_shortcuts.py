@@ -25,9 +25,9 @@ def test_only_a_run_that_is_short_of_time_hurries():
         return tuple(Budget(settings, 10**6, parameters).pace(steps, 100, seconds))
 
     assert pace(500, 29) == pace(500, 9999, max_minutes=None) == (1e-4, False, False)
-    assert pace(62.5, 30) == (pytest.approx(2e-4), True, True)
-    assert pace(250, 30)[1:] == (True, False)  # two epochs have been cropped
-    assert pace(1, 59) == (3e-4, True, False)
+    assert pace(50, 24) == (pytest.approx(2e-4), True, True)
+    assert pace(250, 24)[1:] == (True, False)  # two epochs have been cropped
+    assert pace(1, 31) == (3e-4, True, False)
     assert pace(1, 30, shortcuts=False, learning_rate=1e-5) == (1e-5, False, False)
     assert pace(1, 30, parameters=10**8)[0] == 1e-4
 

@@ -34,7 +34,7 @@ _ONE_EPOCH_TOKENS = 10e6  # about 65,000 SQuAD questions, on which a second epoc
 # Compiling takes ten seconds or more and saves a quarter. This many parameters times tokens is about 40 s of an H100.
 _WORK_THAT_REPAYS_COMPILING = 1.2e15
 _MOST_FOR_VALIDATION = 0.1  # of a budget in minutes, for each but the last
-_CROPPED_UNTIL = 0.8  # of the budget; the rest shows the model whole passages again
+_CROPPED_UNTIL = 0.5  # of the budget; cropping for longer gains nothing, and costs on long answers
 _CROPPED_EPOCHS = 2  # time for more than these is spent on whole passages
 
 
@@ -73,11 +73,11 @@ class Budget:
             return max_steps or per_epoch * min(max(math.ceil(_FEWEST_STEPS / per_epoch), self.fewest_epochs), 5)
         return min(epochs * per_epoch, max_steps or epochs * per_epoch)
 
-    def repays_compiling(self, per_epoch: int) -> bool:
+    def repays_compiling(self, per_epoch: int, cards: int = 1) -> bool:
         """It goes by arithmetic and not by the clock, so that a rerun makes the same choice."""
         if self.settings.compile is not None:
             return self.settings.compile
-        work = self.parameters * self.batch_tokens * self.steps(per_epoch)
+        work = self.parameters * self.batch_tokens * self.steps(per_epoch) / cards
         return work >= _WORK_THAT_REPAYS_COMPILING and (self.settings.max_minutes or math.inf) >= 1
 
     def spent(self, steps: float, per_epoch: int, seconds: float) -> float:

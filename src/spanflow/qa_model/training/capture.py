@@ -3,7 +3,9 @@
 Launching a small encoder's kernels one by one takes longer than running them. A graph launches them all at once.
 """
 
-from collections.abc import Callable
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -18,6 +20,7 @@ from spanflow.qa_model.training.optimizer import Optimizer
 Example = tuple[Batch, Targets[np.ndarray]]
 _WARM_UP_STEPS = 3
 _TRIAL_RATE = 1e-4
+_SAMPLE_EVERY = 61  # of the gradients' values, as a second copy of them all would take gigabytes
 _TOLERANCE = 0.05  # two runs in bf16 differ a little, as attention adds up its gradients in no fixed order
 
 
@@ -34,33 +37,46 @@ def capture(step: FixedStep, recorded_on: Example, checked_on: Example) -> None:
         step.optimizer.set_rate(_TRIAL_RATE)
         seed_generators(0, step.optimizer.device)
         losses = run()[:2]
-        return {"loss": losses, "gradient": _norms(step.gradients), "update": snapshot.distances()}
+        gradients = torch.cat([gradient.flatten()[::_SAMPLE_EVERY] for gradient in step.gradients])
+        return {"loss": losses, "gradient": gradients, "update": snapshot.distances()}
 
-    try:
-        trial(step.run)  # any compiling happens here, and may draw random numbers of its own
-        expected = trial(step.run)
-        step.load(*recorded_on)
-        step.optimizer.set_rate(0.0)
-        replay = cuda_graph(step.run)
-        found = trial(replay)
-    finally:
-        snapshot.restore()
+    with _side_stream(step.optimizer.device):
+        try:
+            for _ in range(_WARM_UP_STEPS):  # libraries compile and make workspaces on first use, but not in a capture
+                expected = trial(step.run)
+            step.load(*recorded_on)
+            step.optimizer.set_rate(0.0)
+            replay = cuda_graph(step.run)
+            found = trial(replay)
+        finally:
+            snapshot.restore()
     for name in expected:
         if not (found[name] - expected[name]).norm() <= _TOLERANCE * expected[name].norm():
             raise RuntimeError(f"its {name} differs from that of the uncaptured step")
     step.replay = replay
 
 
+@contextmanager
+def _side_stream(device: torch.device) -> Iterator[None]:
+    """The default stream cannot be captured, and a backward pass keeps to the stream that it first ran on."""
+    if device.type != "cuda":
+        yield
+        return
+    side = torch.cuda.Stream()
+    side.wait_stream(torch.cuda.current_stream())
+    try:
+        with torch.cuda.stream(side):
+            yield
+    finally:
+        torch.cuda.current_stream().wait_stream(side)
+
+
 def cuda_graph(run: Callable[[], Tensor]) -> Callable[[], Tensor]:
     """A function that does on the card whatever `run` did, to the tensors that it did it to."""
-    side, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
-    side.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(side):
-        for _ in range(_WARM_UP_STEPS):  # libraries make their workspaces on first use, which a capture forbids
-            run()
-    torch.cuda.current_stream().wait_stream(side)
+    graph = torch.cuda.CUDAGraph()
+    gc.collect()  # or an earlier graph might be freed during the capture, which would end it
     try:
-        with torch.cuda.stream(side), torch.cuda.graph(graph):  # the outer one restores the stream after a failure
+        with torch.cuda.graph(graph, stream=torch.cuda.current_stream()):
             result = run()
     except RuntimeError:
         # A failed capture leaves the generator marked as capturing, and dropout would then fail. A copy is unmarked.
@@ -73,10 +89,6 @@ def cuda_graph(run: Callable[[], Tensor]) -> Callable[[], Tensor]:
         return result.clone()
 
     return replay
-
-
-def _norms(tensors: list[Tensor]) -> Tensor:
-    return torch.stack([tensor.norm() for tensor in tensors])
 
 
 class _Snapshot:

@@ -107,11 +107,10 @@ class Trainer:
     def _set_up(self) -> None:
         """The time that capturing takes is not charged to a budget in minutes."""
         began, steps = time.monotonic(), self.budget.steps(self.per_epoch)
-        self.stepper.capture(self.plan, compiled=self.budget.repays_compiling(self.per_epoch))
+        self.stepper.capture(self.plan, compiled=self.budget.repays_compiling(self.per_epoch, ranks.world()))
         self.setup_seconds = time.monotonic() - began
-        log.info(
-            "train: up to %s steps of %s tokens, %s.", f"{steps:,}", f"{self.budget.batch_tokens:,}", self.stepper.kind
-        )
+        kind = f", {self.stepper.kind}" if self.stepper.capturable else ""
+        log.info("train: up to %s steps of %s tokens%s.", f"{steps:,}", f"{self.budget.batch_tokens:,}", kind)
 
     def _train_until_validation(
         self, checkpoint: Checkpoint, report: Callable[[Progress], None], clock: Callable[[], tuple[float, bool]]
