@@ -11,7 +11,7 @@ run: .venv/installed
 	@printf '\nNow train on real SQuAD:\n  %s\n' "$(BIN)/spanflow train --data squad --set train.max_minutes=15"
 
 test: .venv/installed
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -19,12 +19,11 @@ lint: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# make gpu TRAIN=train-v1.1.json DEV=dev-v1.1.json OUT=folder
+# make gpu TRAIN=train-v1.1.json DEV=dev-v1.1.json OUT=folder [OPTIONS="--jobs fast"]
 gpu: .venv/installed
 	$(BIN)/python -c 'import sys, torch; sys.exit(not torch.cuda.is_available() and "torch finds no CUDA card")'
 	$(BIN)/pip install --quiet --constraint constraints.txt accelerate
-	$(BIN)/pytest -m cuda
-	$(BIN)/python benchmarks/gpu.py $(TRAIN) $(DEV) $(OUT)
+	$(BIN)/pytest -m cuda; tests=$$?; $(BIN)/python benchmarks/gpu.py $(TRAIN) $(DEV) $(OUT) $(OPTIONS) && exit $$tests
 
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "spanflow needs Python 3.11 or newer: make PYTHON=python3.11")'
