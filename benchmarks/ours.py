@@ -2,6 +2,8 @@
 
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -57,6 +59,14 @@ def train(prepared: Path, changes: Changes, out: Path, preset: str = "fast") -> 
     with tempfile.TemporaryDirectory() as scratch:
         checkpoint = Checkpoint(Path(scratch, "checkpoint.pt"))
         return job_in(prepared, preset, changes).run(out, pick_device(), checkpoint, lambda _: None)
+
+
+def train_together(prepared: Path, runs: int) -> Figures:
+    """The same 50 steps in several processes at once, and the seconds of the slowest."""
+    changes = {"train.max_steps": 50, "train.validation_questions": 10}
+    with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor(runs, get_context("spawn")) as pool:
+        started = [pool.submit(train, prepared, changes, Path(scratch, str(run))) for run in range(runs)]
+        return {"training_seconds": max(run.result()["training_seconds"] for run in started)}
 
 
 class Copies(Windows):

@@ -34,6 +34,23 @@ def training(given: argparse.Namespace, ledger: Ledger) -> str:
     return race(ledger, given.prepared, given.runs, [given.dev, *given.also], given.sample)
 
 
+def sharing(given: argparse.Namespace, ledger: Ledger) -> str:
+    ledger.measure("prepare", ours.prepare, given.train, given.dev, given.prepared)
+    rows = []
+    for label, spinning in (
+        ("Threads that sleep, as by default", False),
+        ("Threads that spin, as is torch's default", True),
+    ):
+        alone, together = (
+            ledger.measure(f"together-{runs}-{spinning}", ours.train_together, given.prepared, runs, peer=spinning)[
+                "training_seconds"
+            ]
+            for runs in (1, 2)
+        )
+        rows.append([label, f"{alone:.1f}", f"{together:.1f}", f"{together / alone:.1f}x"])
+    return table(["Seconds for 50 steps of `fast`", "Alone", "Two at once", "Ratio"], rows)
+
+
 def words(given: argparse.Namespace, ledger: Ledger) -> str:
     rows = []
     for preset in ("bilinear", "affinity"):
@@ -87,7 +104,7 @@ def steps(given: argparse.Namespace, ledger: Ledger) -> str:
     return next_steps(ledger, given.train, given.vectors)
 
 
-JOBS = {job.__name__: job for job in (preparing, training, reading, words, interfaces, growth, steps)}
+JOBS = {job.__name__: job for job in (preparing, training, sharing, reading, words, interfaces, growth, steps)}
 
 
 def main() -> None:
