@@ -158,8 +158,9 @@ def test_a_bundle_from_a_newer_release_says_so(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["spanflow.json", "model.safetensors", "words.json", "seen.safetensors"])
-def test_a_bundle_with_a_file_cut_off_says_so(tmp_path, name):
+def test_a_bundle_with_a_file_cut_off_says_so(tmp_path, name, cli):
     os.truncate(shutil.copytree(FORMAT_1 / "affinity", tmp_path / "bundle") / name, 20)
+    assert "is damaged" in cli("ask", tmp_path / "bundle", "--question", "Who?", "--context", "Ada.", fails=True)
     with pytest.raises(SpanflowError, match="is damaged"):
         Reader.load(tmp_path / "bundle")
 

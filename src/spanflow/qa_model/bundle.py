@@ -4,7 +4,8 @@ Every later release must load what this one writes. docs/models.md describes the
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -52,13 +53,25 @@ class Card:
         return cls(card["architecture"], reading, card["origin"], int8, card.get("unknown_data", ()))
 
 
+@contextmanager
+def naming_damage(folder: Path) -> Iterator[None]:
+    """Whatever goes wrong inside is put down to the bundle's files."""
+    try:
+        yield
+    except SpanflowError:
+        raise
+    except Exception as error:  # tokenizers raises nothing narrower
+        raise SpanflowError(f"The model in {folder} is damaged ({type(error).__name__}: {error}).") from None
+
+
 def members_of(folder: Path) -> list[Path]:
     return [folder / MEMBERS / str(at) for at in range(Card.load(folder).origin["members"])]
 
 
 def gpu_parameters(folder: Path) -> int:
     """About how many parameters a GPU would run for it. An int8 reader stays on the CPU, and word models are small."""
-    card = Card.load(folder)
+    with naming_damage(folder):
+        card = Card.load(folder)
     if card.architecture == ENSEMBLE:
         return sum(map(gpu_parameters, members_of(folder)))
     if card.architecture != "transformer" or card.int8:

@@ -7,11 +7,10 @@ from typing import Protocol, Self
 import numpy as np
 
 from spanflow.qa_model.asking import Answer, Context, chunks, passages_in, require_askable
-from spanflow.qa_model.bundle import ENSEMBLE, INT8, Card, members_of, seen_by
+from spanflow.qa_model.bundle import ENSEMBLE, INT8, Card, members_of, naming_damage, seen_by
 from spanflow.qa_model.data.subwords import SubwordTokenizer, longest_input
 from spanflow.qa_model.data.tokens import Tokenizer
 from spanflow.qa_model.data.windows import Windows, cut
-from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.evaluation.calibration import calibrated
 from spanflow.qa_model.findings import Candidate, Finding, Page
 from spanflow.qa_model.hub import revision_of
@@ -42,7 +41,7 @@ class Reader:
     def load(cls, folder: str | Path, device: str = "auto", full: bool | None = None) -> "Reader":
         """A bundle that has an int8 reader answers with it, unless asked for the `full` model, or by default a GPU."""
         folder, full = Path(folder), device not in ("auto", "cpu") if full is None else full
-        try:
+        with naming_damage(folder):
             card, seen = Card.load(folder), seen_by(folder)
             if card.architecture == ENSEMBLE:
                 from spanflow.qa_model.ensemble import Ensemble
@@ -56,10 +55,6 @@ class Reader:
             from spanflow.qa_model.models import ARCHITECTURES
 
             model = ARCHITECTURES[card.architecture].load(folder)
-        except SpanflowError:
-            raise
-        except Exception as error:  # tokenizers raises nothing narrower
-            raise SpanflowError(f"The model in {folder} is damaged ({type(error).__name__}: {error}).") from None
         return cls(model.for_answering(pick_device(device)), card.reading, seen, card.unknown_data)
 
     @classmethod

@@ -81,7 +81,7 @@ class Job:
             "batch_tokens": trainer.budget.batch_tokens,
             "epochs": progress.step / trainer.per_epoch,
             "peak_learning_rate": progress.peak_rate,
-            "step_kind": trainer.stepper.kind,
+            "step_kind": progress.step_kind,
             "parameters": model.describe()[1],
             "rungs": progress.rungs,
             "below_the_bar": progress.below_the_bar,

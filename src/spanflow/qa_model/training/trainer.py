@@ -47,6 +47,7 @@ class Progress:
     seconds: float = 0.0
     spent: float = 0.0  # share of the budget
     peak_rate: float = 0.0
+    step_kind: str = "uncaptured"
     validation_due: bool = False
     curve: list[dict[str, float]] = field(default_factory=list)
     best: dict[str, Any] | None = None  # the step, F1 and reading of the best validation
@@ -109,6 +110,7 @@ class Trainer:
         began, steps = time.monotonic(), self.budget.steps(self.per_epoch)
         self.stepper.capture(self.plan, compiled=self.budget.repays_compiling(self.per_epoch, ranks.world()))
         self.setup_seconds = time.monotonic() - began
+        self.progress.step_kind = self.stepper.kind
         kind = f", {self.stepper.kind}" if self.stepper.capturable else ""
         log.info("train: up to %s steps of %s tokens%s.", f"{steps:,}", f"{self.budget.batch_tokens:,}", kind)
 
