@@ -8,7 +8,9 @@ from torch.utils._pytree import tree_leaves
 
 from spanflow.qa_model.data.tokens import Ragged
 from spanflow.qa_model.data.windows import Windows
+from spanflow.qa_model.models import Transformer
 from spanflow.qa_model.settings import TrainSettings
+from spanflow.qa_model.training.budget import Pace
 from spanflow.qa_model.training.step import Stepper
 from tests.support.data import random_encoder
 
@@ -65,6 +67,10 @@ def recorded_graph(run):
 
 @pytest.fixture
 def flash_attention(monkeypatch):
+    stand_in_for_flash(monkeypatch)
+
+
+def stand_in_for_flash(monkeypatch):
     monkeypatch.setattr("spanflow.qa_model.devices.has_flash_attention", lambda _: True)
     monkeypatch.setattr("torch.nn.attention.varlen.varlen_attn", masked_attention)
 
@@ -91,3 +97,17 @@ def stepper_for(model):
 
 
 PLAN = np.split(np.arange(40), 10)
+
+
+def steps_of_a_rank(rank, world, meeting):
+    """For a process of its own. Only rank 0 captures, as if the others had failed to."""
+    torch.distributed.init_process_group("gloo", f"file://{meeting}", rank=rank, world_size=world)
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        stand_in_for_flash(monkeypatch)
+        monkeypatch.setattr("spanflow.qa_model.training.capture.cuda_graph", recorded_graph)
+        stepper = stepper_for(Transformer(*without_dropout("bert")))
+        if rank == 0:
+            stepper.capture(PLAN, compiled=False)
+        results = [stepper.step(rows, Pace(1e-3)).tolist() for rows in (PLAN[3], PLAN[9][:1], PLAN[0], PLAN[7])]
+    torch.distributed.destroy_process_group()
+    return stepper.kind, results

@@ -23,9 +23,9 @@ from spanflow.qa_model.training.budget import Pace
 from spanflow.qa_model.training.fixed_step import FixedStep
 from spanflow.qa_model.training.loss import Loss, Targets
 from spanflow.qa_model.training.optimizer import Optimizer
-from tests.support.cuda import PLAN, Recording, recorded_graph, stepper_for, without_dropout
+from tests.support.cuda import PLAN, Recording, recorded_graph, stepper_for, steps_of_a_rank, without_dropout
 from tests.support.data import article, random_encoder, run_job
-from tests.support.runs import ctrl_c_at_step_7, on_sigint, same_weights, trained
+from tests.support.runs import Process, ctrl_c_at_step_7, on_sigint, same_weights, trained
 
 SHAPE = Shape(tokens=128, sequences=9, longest=32)
 BATCH = Batch([np.arange(5, 9), np.arange(9, 11), np.arange(3, 9)], [np.arange(10, 17), np.arange(20, 42)], [0, 1, 0])
@@ -141,6 +141,17 @@ def test_replays_and_a_batch_too_large_for_the_graph_train_as_the_plain_step_doe
     for number, rows in enumerate([PLAN[3], PLAN[9][:1], too_large, PLAN[0], PLAN[5]], start=1):
         pace = Pace(number * 1e-3)
         torch.testing.assert_close(captured.step(rows, pace), plain.step(rows, pace), atol=0, rtol=0.01)
+
+
+def test_two_ranks_take_the_steps_of_one_whether_or_not_each_has_a_graph(tmp_path):
+    places = [(0, 1, "alone"), (0, 2, "together"), (1, 2, "together")]
+    runs = [
+        Process(steps_of_a_rank, {"rank": rank, "world": world, "meeting": tmp_path / name})
+        for rank, world, name in places
+    ]
+    kinds, (alone, first, second) = zip(*map(Process.result, runs))
+    assert kinds == ("captured", "captured", "uncaptured") and first == second
+    np.testing.assert_allclose(first, alone, rtol=0.01)
 
 
 def failing(run):
