@@ -12,14 +12,14 @@ from pathlib import Path
 
 import httpx
 import numpy as np
-from ledger import Figures
-from peer_reader import PeerReader
+from hf_inference import PeerReader
+from measurements import Figures
 
 from spanflow.qa_model.data.check import check
 from spanflow.qa_model.data.questions import Question, QuestionSet
-from spanflow.qa_model.evaluation.metrics import mark
-from spanflow.qa_model.reader import Reader
-from spanflow.tasks.pyfunc import save_pyfunc
+from spanflow.qa_model.evaluation.metrics import squad_scores
+from spanflow.qa_model.inference.reader import Reader
+from spanflow.tasks.serving.pyfunc import save_pyfunc
 
 Answerer = Callable[[list[str], list[str]], list[str]]
 _LONGEST_PASSAGE, _EXCERPT = 5000, 1000  # characters
@@ -54,7 +54,7 @@ def score(engine: str, model: Path, data: Path, sample: int | None = None) -> Fi
     started = time.perf_counter()
     answers = answer(questions.texts, questions.contexts)
     seconds = time.perf_counter() - started
-    return {"seconds": seconds, "f1": mark(questions.texts, questions.answers, answers).mean_f1}
+    return {"seconds": seconds, "f1": squad_scores(questions.texts, questions.answers, answers).mean_f1}
 
 
 def _percentiles(answer: Answerer, data: Path) -> Figures:

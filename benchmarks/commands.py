@@ -10,7 +10,7 @@ from pathlib import Path
 
 import httpx
 from answering import free_port
-from ledger import Figures
+from measurements import Figures
 
 from spanflow.qa_model.data.check import check
 

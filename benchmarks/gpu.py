@@ -14,12 +14,12 @@ from pathlib import Path
 from typing import Any
 
 import answering
-import gpu_peer
-import ours
+import hf_baseline_gpu
+import spanflow_jobs
 import torch
-from ledger import Figures, Ledger, table
+from measurements import Figures, Ledger, table
 
-from spanflow.qa_model.training.step import Stepper
+from spanflow.qa_model.training.step import TrainStep
 
 # The peer's quickest batch and its rate. Other batches, and compiled layers, were slower on an H100.
 PEER = {"fast": (192, 4e-4), "accurate": (96, 3e-5)}
@@ -33,16 +33,16 @@ def _changes(given: argparse.Namespace, preset: str) -> dict[str, Any]:
 
 def _train_uncaptured(*arguments: Any) -> Figures:
     """As when a capture fails."""
-    Stepper.capture = lambda *_, **__: None
-    return ours.train(*arguments)
+    TrainStep.capture = lambda *_, **__: None
+    return spanflow_jobs.train(*arguments)
 
 
 def _ours(given: argparse.Namespace, ledger: Ledger, preset: str, variant: str = "defaults") -> tuple[Figures, Path]:
     """The facts of a training, and its bundle."""
     prepared, out = ledger.folder / f"prepared-{preset}", ledger.folder / f"{preset}-{variant}-{given.seed}"
     changes = _changes(given, preset) | ({"train.compile": True} if variant == "compiled" else {})
-    ledger.measure(prepared.name, ours.prepare, given.train, given.dev, prepared, preset, None, changes)
-    train = _train_uncaptured if variant == "uncaptured" else ours.train
+    ledger.measure(prepared.name, spanflow_jobs.prepare, given.train, given.dev, prepared, preset, None, changes)
+    train = _train_uncaptured if variant == "uncaptured" else spanflow_jobs.train
     return ledger.measure(out.name, train, prepared, changes, out, preset), out / "bundle"
 
 
@@ -54,9 +54,9 @@ def _score(given: argparse.Namespace, ledger: Ledger, engine: str, model: Path) 
 def training(given: argparse.Namespace, ledger: Ledger, preset: str) -> list[list[str]]:
     variants = ["defaults", "compiled", "uncaptured"] if preset == "fast" else ["defaults"]
     trained = {variant: _ours(given, ledger, preset, variant) for variant in variants}
-    job = ours.job_in(ledger.folder / f"prepared-{preset}", preset, _changes(given, preset))
+    job = spanflow_jobs.job_in(ledger.folder / f"prepared-{preset}", preset, _changes(given, preset))
     out = ledger.folder / f"{preset}-trainer-{given.seed}"
-    theirs = ledger.measure(out.name, gpu_peer.train, job, *PEER[preset], out, peer=True)
+    theirs = ledger.measure(out.name, hf_baseline_gpu.train, job, *PEER[preset], out, peer=True)
     peer = f"F1 {_score(given, ledger, 'transformers', out)['f1']:.1f} in {theirs['training_seconds']:.1f} s"
     rows = []
     for variant, (facts, bundle) in trained.items():

@@ -8,43 +8,45 @@ from pathlib import Path
 
 import answering
 import commands
-import ours
-import peer
-import peer_reader
-from ledger import Ledger, table
-from next_steps import next_steps
-from race import RUNS, Run, race
+import hf_baseline
+import hf_inference
+import spanflow_jobs
+from ablations import next_steps
+from measurements import Ledger, table
 from scale import scale
+from time_to_f1 import RUNS, Run, race
 
 ENGINES = {"transformers": "transformers, fp32", "onnxruntime": "ONNX Runtime, int8", "spanflow": "spanflow"}
 
 
 def preparing(given: argparse.Namespace, ledger: Ledger) -> str:
     jobs = {
-        "`datasets.map`, with no padding": ledger.measure("prepare-peer", peer.prepare_file, given.train, peer=True),
-        "spanflow": ledger.measure("prepare", ours.prepare, given.train, given.dev, given.prepared),
-        "spanflow, only reading and checking the file": ledger.measure("read", ours.read, given.train),
+        "`datasets.map`, with no padding": ledger.measure(
+            "prepare-peer", hf_baseline.prepare_file, given.train, peer=True
+        ),
+        "spanflow": ledger.measure("prepare", spanflow_jobs.prepare, given.train, given.dev, given.prepared),
+        "spanflow, only reading and checking the file": ledger.measure("read", spanflow_jobs.read, given.train),
     }
     rows = [[name, f"{each['seconds']:.1f}", f"{each['gigabytes']:.2f}"] for name, each in jobs.items()]
     return table(["Preparing SQuAD train", "Seconds", "GB beyond imports"], rows)
 
 
 def training(given: argparse.Namespace, ledger: Ledger) -> str:
-    ledger.measure("prepare", ours.prepare, given.train, given.dev, given.prepared)
+    ledger.measure("prepare", spanflow_jobs.prepare, given.train, given.dev, given.prepared)
     return race(ledger, given.prepared, given.runs, [given.dev, *given.also], given.sample)
 
 
 def sharing(given: argparse.Namespace, ledger: Ledger) -> str:
-    ledger.measure("prepare", ours.prepare, given.train, given.dev, given.prepared)
+    ledger.measure("prepare", spanflow_jobs.prepare, given.train, given.dev, given.prepared)
     rows = []
     for label, spinning in (
         ("Threads that sleep, as by default", False),
         ("Threads that spin, as is torch's default", True),
     ):
         alone, together = (
-            ledger.measure(f"together-{runs}-{spinning}", ours.train_together, given.prepared, runs, peer=spinning)[
-                "training_seconds"
-            ]
+            ledger.measure(
+                f"together-{runs}-{spinning}", spanflow_jobs.train_together, given.prepared, runs, peer=spinning
+            )["training_seconds"]
             for runs in (1, 2)
         )
         rows.append([label, f"{alone:.1f}", f"{together:.1f}", f"{together / alone:.1f}x"])
@@ -55,9 +57,11 @@ def words(given: argparse.Namespace, ledger: Ledger) -> str:
     rows = []
     for preset in ("bilinear", "affinity"):
         folder = ledger.folder / preset
-        ledger.measure(f"prepare-{preset}", ours.prepare, given.dev, None, folder, preset, given.vectors)
+        ledger.measure(f"prepare-{preset}", spanflow_jobs.prepare, given.dev, None, folder, preset, given.vectors)
         padded, shared = (
-            ledger.measure(f"{preset}-{steps}", ours.throughput, ours.job_in(folder, preset), steps, copies)
+            ledger.measure(
+                f"{preset}-{steps}", spanflow_jobs.throughput, spanflow_jobs.job_in(folder, preset), steps, copies
+            )
             for steps, copies in ((80, True), (160, False))
         )
         rows.append([f"`{preset}`", *(f"{each['windows_per_second']:.0f}" for each in (padded, shared))])
@@ -72,7 +76,7 @@ def reading(given: argparse.Namespace, ledger: Ledger) -> str:
     """One model, the longest trained by spanflow, run in each way."""
     run = _longest(given)
     model, rows = run.model(ledger), []
-    ledger.measure("export", peer_reader.export_int8, model, model.with_suffix(".onnx"))
+    ledger.measure("export", hf_inference.export_int8, model, model.with_suffix(".onnx"))
     for engine, label in ENGINES.items():
         scored = run.score(ledger, given.dev, engine)
         waits = ledger.measure(

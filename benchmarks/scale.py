@@ -6,12 +6,12 @@ import shutil
 from collections import Counter, defaultdict
 from pathlib import Path
 
-import ours
-from ledger import Figures, Ledger, table
+import spanflow_jobs
+from measurements import Figures, Ledger, table
 
 from spanflow import Reader
 from spanflow.qa_model.data.check import check
-from spanflow.qa_model.data.formats.files import open_bytes
+from spanflow.qa_model.data.formats.rows import open_bytes
 
 _WORD = re.compile(r"[A-Za-z]+")
 _STEPS = {"train.max_steps": 20, "train.validation_questions": 200, "model.int8": False}
@@ -60,9 +60,9 @@ def scale(ledger: Ledger, train: Path, dev: Path, bundle: Path) -> str:
     for times in (1, 10):
         data, folder = ledger.folder / f"squad-{times}.json", ledger.folder / f"scale-{times}"
         ledger.measure(f"multiply-{times}", multiply, train, times, data)
-        prepared = ledger.measure(f"scale-prepare-{times}", ours.prepare, data, None, folder)
+        prepared = ledger.measure(f"scale-prepare-{times}", spanflow_jobs.prepare, data, None, folder)
         shutil.rmtree(folder / "out", ignore_errors=True)
-        trained = ledger.measure(f"scale-train-{times}", ours.train, folder, _STEPS, folder / "out")
+        trained = ledger.measure(f"scale-train-{times}", spanflow_jobs.train, folder, _STEPS, folder / "out")
         rows.append([f"{times}x", f"{prepared['seconds']:.1f}", f"{prepared['peak']:.2f}", f"{trained['peak']:.2f}"])
     sizes = [
         (size, ledger.measure(f"document-{size}", read_document, bundle, dev, size * 1000)) for size in (250, 500, 1000)

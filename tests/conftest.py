@@ -19,7 +19,7 @@ os.environ.update(
     OMP_NUM_THREADS="1",  # tests run several processes at once
 )
 
-import spanflow.tasks.workspace  # noqa: E402, F401  (switches telemetry off before Prefect and MLflow are imported)
+import spanflow.workspace  # noqa: E402, F401  (switches telemetry off before Prefect and MLflow are imported)
 
 # isort: split
 import prefect.main  # noqa: E402, F401  (its log handler would otherwise keep the captured stream of one test)

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from spanflow.flows.local import train
-    from spanflow.qa_model.asking import Answer
     from spanflow.qa_model.errors import SpanflowError
-    from spanflow.qa_model.reader import Reader
-    from spanflow.tasks.models import load
+    from spanflow.qa_model.inference.answer import Answer
+    from spanflow.qa_model.inference.reader import Reader
+    from spanflow.tasks.registry.model_ref import load
 
 __all__ = ["Answer", "Reader", "SpanflowError", "load", "train"]
 
@@ -21,13 +21,12 @@ __all__ = ["Answer", "Reader", "SpanflowError", "load", "train"]
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 DEFAULT_NAME = "spanflow"  # of the model in the registry
-MOST_ANSWERS = 100  # to one question
 
 _MODULES = {
-    "Answer": "qa_model.asking",
-    "Reader": "qa_model.reader",
+    "Answer": "qa_model.inference.answer",
+    "Reader": "qa_model.inference.reader",
     "SpanflowError": "qa_model.errors",
-    "load": "tasks.models",
+    "load": "tasks.registry.model_ref",
     "train": "flows.local",
 }
 

@@ -10,8 +10,8 @@ from spanflow.qa_model.data.tokens import Ragged
 from spanflow.qa_model.data.windows import Windows
 from spanflow.qa_model.models import Transformer
 from spanflow.qa_model.settings import TrainSettings
-from spanflow.qa_model.training.budget import Pace
-from spanflow.qa_model.training.step import Stepper
+from spanflow.qa_model.training.schedule import StepConfig
+from spanflow.qa_model.training.step import TrainStep
 from tests.support.data import random_encoder
 
 _READ_ON_THE_HOST = {"_local_scalar_dense", "nonzero", "masked_select", "equal", "is_nonzero"}
@@ -93,7 +93,7 @@ def without_dropout(family):
 def stepper_for(model):
     texts, rows = Ragged.of([range(5, 5 + length) for length in range(3, 43)]), np.arange(40)
     windows = Windows(texts, texts, rows, rows, 0 * rows, texts.lengths, 4)
-    return Stepper(model, windows, np.tile([1, 3], (40, 1)), TrainSettings(), 64)
+    return TrainStep(model, windows, np.tile([1, 3], (40, 1)), TrainSettings(), 64)
 
 
 PLAN = np.split(np.arange(40), 10)
@@ -108,6 +108,6 @@ def steps_of_a_rank(rank, world, meeting):
         stepper = stepper_for(Transformer(*without_dropout("bert")))
         if rank == 0:
             stepper.capture(PLAN, compiled=False)
-        results = [stepper.step(rows, Pace(1e-3)).tolist() for rows in (PLAN[3], PLAN[9][:1], PLAN[0], PLAN[7])]
+        results = [stepper.step(rows, StepConfig(1e-3)).tolist() for rows in (PLAN[3], PLAN[9][:1], PLAN[0], PLAN[7])]
     torch.distributed.destroy_process_group()
     return stepper.kind, results

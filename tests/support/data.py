@@ -10,7 +10,7 @@ import pytest
 
 from spanflow.data.catalogue import SAMPLE
 
-BUNDLES = Path(__file__).parents[1] / "qa_model/bundles/format-1"
+BUNDLES = Path(__file__).parents[1] / "unit/qa_model/inference/bundles/format-1"
 READER = "distilbert/distilbert-base-cased-distilled-squad"
 TINY = "google/bert_uncased_L-2_H-128_A-2"
 FILLER = [a + b for a in ("ba", "de", "fi", "go", "ku", "la", "mo", "ne") for b in ("ll", "rn", "st", "mp", "nd", "sk")]
@@ -52,7 +52,7 @@ def random_encoder(family, layers=2, spread=0.5):
     import torch
     from transformers import AutoConfig, AutoModelForQuestionAnswering
 
-    from spanflow.qa_model.data.subwords import SubwordTokenizer
+    from spanflow.qa_model.data.tokenization.subword import SubwordTokenizer
     from spanflow.qa_model.hub import revision_of
 
     torch.manual_seed(0)
@@ -66,7 +66,7 @@ def random_encoder(family, layers=2, spread=0.5):
 
 @pytest.fixture(scope="session")
 def vectors(tmp_path_factory):
-    from spanflow.qa_model.data.scripts import words
+    from spanflow.qa_model.data.text import words
 
     rng = np.random.default_rng(0)
     vocabulary = dict.fromkeys([*FILLER, *COLOURS, *words(json.dumps(sample_articles()))])
@@ -95,16 +95,16 @@ UNTRAINED = {"train.max_steps": 1, "train.learning_rate": 1e-7}
 @pytest.fixture
 def prepared(tmp_path, vectors):
     """Make a `Job` with the library alone."""
-    from spanflow.qa_model.changes import resolve
     from spanflow.qa_model.data.filter import filter_by_length
     from spanflow.qa_model.data.ingest import ingest
     from spanflow.qa_model.data.questions import QuestionSet
-    from spanflow.qa_model.data.tokenize import tokenize_subwords, tokenize_words
+    from spanflow.qa_model.data.tokenization.corpus import tokenize_subwords, tokenize_words
     from spanflow.qa_model.hub import revision_of
-    from spanflow.qa_model.training.job import Job
+    from spanflow.qa_model.overrides import resolve_settings
+    from spanflow.qa_model.training.train import Job
 
     def prepare(preset, articles, changes=None, only=None):
-        settings, root = resolve(preset, changes), tmp_path / f"job-{len(list(tmp_path.glob('job-*')))}"
+        settings, root = resolve_settings(preset, changes), tmp_path / f"job-{len(list(tmp_path.glob('job-*')))}"
         ingested, tokenized, filtered = folders = [root / name for name in ("ingested", "tokenized", "filtered")]
         for folder in folders:
             folder.mkdir(parents=True)

@@ -5,7 +5,7 @@ import importlib
 for name in (
     "spanflow.flows.local",
     "spanflow.flows.pipeline",
-    "spanflow.tasks.worker",
+    "spanflow.tasks.worker.execute",
     "mlflow.pyfunc",
     "mlflow.store.tracking.sqlalchemy_store",
     "matplotlib.figure",

@@ -5,13 +5,14 @@ from typing import Annotated
 
 from typer import Option
 
-from spanflow import DEFAULT_NAME, MOST_ANSWERS
+from spanflow import DEFAULT_NAME
 from spanflow.cli import output
 from spanflow.cli.options import Abstain, ColumnChanges, Json, ModelArgument, Name
 from spanflow.cli.output import Result
 from spanflow.qa_model.errors import SpanflowError
+from spanflow.qa_model.inference.answer import MAX_ANSWERS
 
-TopK = Annotated[int, Option(min=1, max=MOST_ANSWERS, help="The most answers for each question.")]
+TopK = Annotated[int, Option(min=1, max=MAX_ANSWERS, help="The most answers for each question.")]
 
 
 def _read(file: Path) -> str:
@@ -32,8 +33,8 @@ def ask(
     as_json: Json = False,
 ) -> None:
     """Answer one question from a passage, or from many."""
-    from spanflow.qa_model.asking import as_record
-    from spanflow.tasks.models import Model
+    from spanflow.qa_model.inference.answer import as_record
+    from spanflow.tasks.registry.model_ref import ModelRef
 
     if bool(context) == bool(file):
         raise SpanflowError("Give the passages with either --context or --file.")
@@ -50,7 +51,7 @@ def ask(
             output.say(each["answer"] or "(no answer)", "bold")
             output.say(f"{place}score {each['score']:.2f}", "dim")
 
-    reader = Model.named(model, name).reader(abstain, characters=sum(map(len, passages)))
+    reader = ModelRef.resolve(model, name).reader(abstain, characters=sum(map(len, passages)))
     output.emit(as_record(reader.top(question, passages, top_k), top_k), as_json, show)
 
 
@@ -65,15 +66,15 @@ def predict(
     as_json: Json = False,
 ) -> None:
     """Answer every question of a source, into a file. A bad row is reported, and the rest are answered."""
-    from spanflow.qa_model.changes import columns
-    from spanflow.tasks.models import Model
-    from spanflow.tasks.predict import predict
+    from spanflow.qa_model.overrides import columns
+    from spanflow.tasks.commands.predict import predict
+    from spanflow.tasks.registry.model_ref import ModelRef
 
     def show(result: Result) -> None:
         output.notes("Not answered", result["errors"], "--json has more")
         output.say("{model} answered {answered:,} of {total:,} questions, into {out}.".format(**result))
 
-    output.emit(predict(Model.named(model, name), data, out, top_k, abstain, columns(changes)), as_json, show)
+    output.emit(predict(ModelRef.resolve(model, name), data, out, top_k, abstain, columns(changes)), as_json, show)
 
 
 def evaluate(
@@ -84,13 +85,13 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Score a model on every question of a source."""
-    from spanflow.qa_model.changes import columns
-    from spanflow.tasks.models import Model
-    from spanflow.tasks.scoring import evaluate_model
+    from spanflow.qa_model.overrides import columns
+    from spanflow.tasks.commands.evaluate import evaluate_model
+    from spanflow.tasks.registry.model_ref import ModelRef
 
     def show(result: Result) -> None:
         rows = ((row["by"].replace("_", " "), row["slice"], row["total"], row["f1"]) for row in result["slices"])
         output.table(["by", "slice", "questions", "F1"], rows)
         output.scores(result)
 
-    output.emit(evaluate_model(Model.named(model, name), data, columns(changes)), as_json, show)
+    output.emit(evaluate_model(ModelRef.resolve(model, name), data, columns(changes)), as_json, show)

@@ -18,8 +18,8 @@ def check(
     as_json: Json = False,
 ) -> None:
     """Show what a source holds, and what is wrong with it."""
-    from spanflow.qa_model.changes import ingest_settings
-    from spanflow.tasks.check import check_sources
+    from spanflow.qa_model.overrides import ingest_settings
+    from spanflow.tasks.commands.check import check_sources
 
     def show(result: Result) -> None:
         output.table(["", "count"], ((name.replace("_", " "), n) for name, n in result.items() if isinstance(n, int)))
@@ -43,10 +43,10 @@ def score(
     as_json: Json = False,
 ) -> None:
     """Score a file of predictions as the official SQuAD 1.1 and 2.0 scripts do."""
-    from spanflow.qa_model.changes import columns
+    from spanflow.data.sources import readable
     from spanflow.qa_model.data.formats import read_predictions
     from spanflow.qa_model.evaluation.score import score
-    from spanflow.tasks.sources import readable
+    from spanflow.qa_model.overrides import columns
 
     def show(result: Result) -> None:
         output.scores(result)

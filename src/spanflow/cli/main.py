@@ -6,8 +6,8 @@ import sys
 from typer import Typer
 
 from spanflow.cli import answering, data, operations, registry, service, training, tuning
+from spanflow.console import showing_logs, stderr
 from spanflow.qa_model.errors import SpanflowError
-from spanflow.tasks.terminal import showing_logs, stderr
 
 app = Typer(
     help="Keep an extractive question-answering model trained.",

@@ -91,7 +91,7 @@ def cache(
     from pydantic import ByteSize, TypeAdapter, ValidationError
     from rich.filesize import decimal
 
-    from spanflow.tasks import prune
+    from spanflow.tasks.cache import prune
 
     try:
         max_bytes = None if max_size is None else TypeAdapter(ByteSize).validate_python(max_size)

@@ -44,7 +44,7 @@ def _show_registry(result: Result) -> None:
 
 def versions(name: Name = DEFAULT_NAME, as_json: Json = False) -> None:
     """List the versions, their scores, and who was champion when."""
-    from spanflow.tasks import champion
+    from spanflow.tasks.registry import champion
 
     output.emit(champion.overview(name), as_json, _show_registry)
 
@@ -56,14 +56,14 @@ def promote(
     as_json: Json = False,
 ) -> None:
     """Make a version the champion, and lift any hold."""
-    from spanflow.tasks import champion
+    from spanflow.tasks.registry import champion
 
     output.emit(champion.promote(name, version, reason), as_json, _show_registry)
 
 
 def rollback(reason: Reason = None, name: Name = DEFAULT_NAME, as_json: Json = False) -> None:
     """Go back to the previous champion, and hold automatic promotion until the next `promote`."""
-    from spanflow.tasks import champion
+    from spanflow.tasks.registry import champion
 
     output.emit(champion.rollback(name, reason), as_json, _show_registry)
 
@@ -107,9 +107,9 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Compare two models question by question, on B's test set unless given --data. MLflow keeps the report."""
-    from spanflow.qa_model.changes import columns
-    from spanflow.tasks.compare import compare
-    from spanflow.tasks.destination import destination
+    from spanflow.data.outputs import destination
+    from spanflow.qa_model.overrides import columns
+    from spanflow.tasks.commands.compare import compare
 
     with destination(out, [a, b, *(data or [])]) if out else nullcontext() as path:
         summary, page = compare(a, b, data or [], name, columns(changes))

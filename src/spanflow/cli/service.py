@@ -23,13 +23,13 @@ def serve(
     """Answer over HTTP, as `mlflow models serve` does, and follow promotions and rollbacks with no restart."""
     import uvicorn
 
-    from spanflow.tasks.ports import listener
-    from spanflow.tasks.serve import following
+    from spanflow.flows.ports import listener
+    from spanflow.tasks.serving.server import serving_app
 
     def show(result: Result) -> None:
         output.say("Serving {model} at {url}. Ctrl-C stops it.".format(**result))
 
-    with listener(port, "--port", host) as listening, following(model, name, every, abstain) as (app, follower):
+    with listener(port, "--port", host) as listening, serving_app(model, name, every, abstain) as (app, follower):
         output.emit(follower.describe() | {"url": f"http://{host}:{port}/invocations"}, as_json, show)
         uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listening])
 
@@ -42,10 +42,10 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write a model as a Hugging Face or an ONNX folder, with a model card."""
-    from spanflow.tasks.export import export_model
-    from spanflow.tasks.models import Model
+    from spanflow.tasks.commands.export import export_model
+    from spanflow.tasks.registry.model_ref import ModelRef
 
     def show(result: Result) -> None:
         output.say(f"Wrote {result['model']} to {result['out']}: {', '.join(result['files'])}.")
 
-    output.emit(export_model(Model.named(model, name), out, form), as_json, show)
+    output.emit(export_model(ModelRef.resolve(model, name), out, form), as_json, show)

@@ -19,9 +19,9 @@ from prefect.utilities.importtools import import_object
 from prefect.workers.process import ProcessWorker
 from pydantic import ValidationError
 
-from spanflow.flows.request import SOURCES, Config
+from spanflow.data.sources import is_path
+from spanflow.flows.config import SOURCES, Config
 from spanflow.qa_model.errors import SpanflowError, redact
-from spanflow.tasks.sources import is_path
 
 log = logging.getLogger(__name__)
 _DEAD_RUNS = {

@@ -16,9 +16,9 @@ from typing import Any
 
 import httpx
 
+from spanflow.flows.ports import HOST, listener
 from spanflow.qa_model.errors import SpanflowError
-from spanflow.tasks.ports import HOST, listener
-from spanflow.tasks.workspace import Workspace
+from spanflow.workspace import Workspace
 
 
 @contextmanager

@@ -5,19 +5,28 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from spanflow.console import showing_logs
+from spanflow.data.sources import source_files
+from spanflow.flows.config import (
+    SOURCES,
+    Config,
+    RunConfig,
+    Sources,
+    as_list,
+    merge_config,
+    read_config,
+    with_absolute_paths,
+)
 from spanflow.flows.embedded import prefect_server
-from spanflow.flows.request import SOURCES, Config, Request, Sources, anchored, layered, listed, read_config
-from spanflow.qa_model.changes import Changes
 from spanflow.qa_model.errors import redact
-from spanflow.tasks.sources import source_files
-from spanflow.tasks.terminal import showing_logs
+from spanflow.qa_model.overrides import Overrides
 
 
-def configured(config: str | Path | None, settings: Changes | None = None, **options: Any) -> Config:
+def configured(config: str | Path | None, settings: Overrides | None = None, **options: Any) -> Config:
     """One config from a file and options. Mistakes in it are found here, before any server starts."""
-    changes = anchored(layered(None, settings, **options), Path.cwd())
-    merged = layered(read_config(Path(config)) if config else None, changes)
-    Request.of(merged)
+    changes = with_absolute_paths(merge_config(None, settings, **options), Path.cwd())
+    merged = merge_config(read_config(Path(config)) if config else None, changes)
+    RunConfig.parse(merged)
     return merged
 
 
@@ -25,7 +34,7 @@ def _ready(config: Config) -> Config:
     """A URL that could hold a credential travels in the environment, since Prefect stores a run's parameters."""
     for role in set(SOURCES) & set(config):
         source_files(config[role])
-        for at, source in enumerate(listed(config[role])):
+        for at, source in enumerate(as_list(config[role])):
             if redact(source) != source:
                 os.environ[variable := f"SPANFLOW_{role.upper()}_{at}"] = source
                 config[role][at] = f"env:{variable}"
@@ -37,7 +46,7 @@ def train(
     eval: Sources | None = None,
     model: str | None = None,
     name: str | None = None,
-    settings: Changes | None = None,
+    settings: Overrides | None = None,
     config: str | Path | None = None,
     start_from: str | int | Path | None = None,
     mix: Sources | None = None,

@@ -7,21 +7,21 @@ from prefect.exceptions import TerminationSignal
 from prefect.states import Cancelled, State
 
 from spanflow import DEFAULT_NAME
-from spanflow.flows.outcome import outcome, stages
-from spanflow.flows.request import Config, Request, Sources, layered, listed
-from spanflow.flows.running import announce_failure, being_cancelled, running
-from spanflow.qa_model.changes import Changes, columns
-from spanflow.tasks import offload
+from spanflow.flows.config import Config, RunConfig, Sources, as_list, merge_config
+from spanflow.flows.context import announce_failure, being_cancelled, flow_context
+from spanflow.flows.summary import run_summary, stages
+from spanflow.qa_model.overrides import Overrides, columns
 from spanflow.tasks.download import download
 from spanflow.tasks.evaluate import evaluate
-from spanflow.tasks.inference import Inference
-from spanflow.tasks.models import Model
-from spanflow.tasks.order import Order
 from spanflow.tasks.prepare import filter_lengths, ingest, tokenize
 from spanflow.tasks.promote import promote
 from spanflow.tasks.register import register
-from spanflow.tasks.stage import show
+from spanflow.tasks.registry.model_ref import ModelRef
+from spanflow.tasks.stage import publish_artifact
 from spanflow.tasks.train import train
+from spanflow.tasks.worker import offload
+from spanflow.tasks.worker.inference_spec import InferenceSpec
+from spanflow.tasks.worker.spec import TrainSpec
 
 
 @flow(persist_result=False, on_failure=[announce_failure], on_crashed=[announce_failure])
@@ -30,7 +30,7 @@ def retrain(
     eval: Sources | None = None,
     model: str | None = None,
     name: str | None = None,
-    settings: Changes | None = None,
+    settings: Overrides | None = None,
     start_from: str | int | None = None,
     mix: Sources | None = None,
     config: Config | None = None,
@@ -47,9 +47,11 @@ def retrain(
         mix: Earlier data, some of which is mixed in so that it is not forgotten.
         config: What `spanflow deploy --config` stored. The parameters above are laid over it.
     """
-    config = layered(config, settings, data=data, eval=eval, model=model, name=name, start_from=start_from, mix=mix)
-    with running():
-        run = Request.started(config)
+    config = merge_config(
+        config, settings, data=data, eval=eval, model=model, name=name, start_from=start_from, mix=mix
+    )
+    with flow_context():
+        run = RunConfig.resolve(config)
         files = download(run.data, run.eval, run.mix)
         corpus = ingest(files, run.settings.ingest)
         tokens = tokenize(corpus, run.settings.model, run.start)
@@ -58,7 +60,7 @@ def retrain(
         scored = evaluate(trained, corpus)
         registered = register(trained, scored)
         decision = promote(registered.version, corpus, run.settings.gate)
-    return outcome(
+    return run_summary(
         trained, scored, registered, decision, download=files, ingest=corpus, tokenize=tokens, filter=windows
     )
 
@@ -66,8 +68,8 @@ def retrain(
 @flow(persist_result=False)
 def prepare(config: Config) -> dict[str, Any]:
     """The pipeline up to the training windows."""
-    with running():
-        run = Request.started(config)
+    with flow_context():
+        run = RunConfig.resolve(config)
         files = download(run.data, run.eval, run.mix)
         corpus = ingest(files, run.settings.ingest)
         tokens = tokenize(corpus, run.settings.model, run.start)
@@ -82,12 +84,12 @@ def prepare(config: Config) -> dict[str, Any]:
 @flow(name="train", persist_result=False)
 def train_on_gpu(order: dict[str, Any]) -> State | None:
     """Carry out one training, and answer the test questions. `retrain` starts this, and reads both from the cache."""
-    from spanflow.tasks.read_ahead import read_ahead
-    from spanflow.tasks.worker import train_here
+    from spanflow.tasks.worker.early_evaluation import read_ahead
+    from spanflow.tasks.worker.execute import train_here
 
     try:
-        with running():
-            training = Order.model_validate(order)
+        with flow_context():
+            training = TrainSpec.model_validate(order)
             on_gpu = offload.announce_device()
             output = train_here(training, expects_gpu=True)
             read_ahead(training, output, on_gpu)
@@ -101,10 +103,10 @@ def train_on_gpu(order: dict[str, Any]) -> State | None:
 @flow(name="answer", persist_result=False)
 def answer_on_gpu(jobs: list[dict[str, Any]]) -> None:
     """Answer questions into the cache, for a run on the cpu pool that would take too long over them."""
-    with running():
+    with flow_context():
         offload.announce_device()
         for job in jobs:
-            Inference.model_validate(job).carry_out()
+            InferenceSpec.model_validate(job).carry_out()
 
 
 @flow(persist_result=False)
@@ -117,13 +119,15 @@ def compare(a: str | int, b: str | int, data: Sources | None = None, name: str =
         data: The questions. By default, B's test set.
         name: The name in MLflow's registry.
     """
-    from spanflow.tasks.compare import compare
+    from spanflow.tasks.commands.compare import compare
 
-    with running():
-        summary, _ = compare(str(a), str(b), listed(data), name, {}, offload.evaluate)
+    with flow_context():
+        summary, _ = compare(str(a), str(b), as_list(data), name, {}, offload.evaluate)
     low, high = summary["interval"]
     verdict = f"B against A: **{summary['verdict']}**, {summary['delta_f1']:+.2f} F1 ({low:+.2f} to {high:+.2f})."
-    show("comparison", "Two models on the same questions", f"{verdict}\n\n[The report](<{summary['report']}>)")
+    publish_artifact(
+        "comparison", "Two models on the same questions", f"{verdict}\n\n[The report](<{summary['report']}>)"
+    )
     return summary
 
 
@@ -135,7 +139,7 @@ def predict(
     name: str = DEFAULT_NAME,
     top_k: int = 1,
     abstain: bool = False,
-    settings: Changes | None = None,
+    settings: Overrides | None = None,
 ) -> dict[str, Any]:
     """Answer files of questions, labelled or not.
 
@@ -148,13 +152,15 @@ def predict(
         abstain: Whether an hf: reader may give no answer. A version knows for itself.
         settings: Your own column names, such as "ingest.columns.context=Body".
     """
-    from spanflow.tasks.predict import predict
+    from spanflow.tasks.commands.predict import predict
 
-    with running():
+    with flow_context():
         summary = predict(
-            Model.named(model, name), listed(data), out, top_k, abstain, columns(settings), offload.predict
+            ModelRef.resolve(model, name), as_list(data), out, top_k, abstain, columns(settings), offload.predict
         )
-    show("predictions", "What was answered", [{key: value for key, value in summary.items() if key != "errors"}])
+    publish_artifact(
+        "predictions", "What was answered", [{key: value for key, value in summary.items() if key != "errors"}]
+    )
     if summary["errors"]:
-        show("bad-rows", "The rows that could not be answered", summary["errors"])
+        publish_artifact("bad-rows", "The rows that could not be answered", summary["errors"])
     return summary

@@ -14,11 +14,11 @@ import httpx
 from filelock import Timeout
 
 from spanflow.flows.embedded import prefect_server
+from spanflow.flows.ports import HOST, listener
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.files import write_json
-from spanflow.tasks.ports import HOST, listener
-from spanflow.tasks.tracking import embedded_uri
-from spanflow.tasks.workspace import Workspace
+from spanflow.tasks.registry.tracking import embedded_uri
+from spanflow.workspace import Workspace
 
 _SETTINGS = {
     # In memory, as by default, a restart would lose the leases of runs under a concurrency limit.

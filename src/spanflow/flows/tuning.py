@@ -6,37 +6,37 @@ from typing import Any
 
 from prefect import flow
 
-from spanflow.flows.outcome import outcome
-from spanflow.flows.request import Config, Request, Sources, layered
-from spanflow.flows.running import announce_failure, running
-from spanflow.qa_model.changes import Changes
+from spanflow.flows.config import Config, RunConfig, Sources, merge_config
+from spanflow.flows.context import announce_failure, flow_context
+from spanflow.flows.summary import run_summary
 from spanflow.qa_model.errors import SpanflowError
-from spanflow.qa_model.search import Search, Trial
-from spanflow.tasks.combine import combine
+from spanflow.qa_model.overrides import Overrides
+from spanflow.qa_model.training.sweep import Search, Trial
 from spanflow.tasks.download import download
+from spanflow.tasks.ensemble import build_ensemble
 from spanflow.tasks.evaluate import evaluate
-from spanflow.tasks.models import Model
-from spanflow.tasks.order import Order
 from spanflow.tasks.prepare import filter_lengths, ingest, tokenize
 from spanflow.tasks.promote import promote
 from spanflow.tasks.register import register
-from spanflow.tasks.stage import show
+from spanflow.tasks.registry.model_ref import ModelRef
+from spanflow.tasks.stage import publish_artifact
+from spanflow.tasks.sweep import recorded, run_round
 from spanflow.tasks.train import Trained, train
-from spanflow.tasks.trials import recorded, run_round
+from spanflow.tasks.worker.spec import TrainSpec
 
 log = logging.getLogger(__name__)
 
 
 @flow(persist_result=False, on_failure=[announce_failure], on_crashed=[announce_failure])
 def sweep(
-    search: Changes | None = None,
+    search: Overrides | None = None,
     trials: int = 12,
     at_once: int = 4,
     data: Sources | None = None,
     eval: Sources | None = None,
     model: str | None = None,
     name: str | None = None,
-    settings: Changes | None = None,
+    settings: Overrides | None = None,
     start_from: str | int | None = None,
     mix: Sources | None = None,
     config: Config | None = None,
@@ -51,22 +51,24 @@ def sweep(
     """
     if min(trials, at_once) < 1:
         raise SpanflowError("A sweep needs at least one trial, and at least one at once.")
-    config = layered(config, settings, data=data, eval=eval, model=model, name=name, start_from=start_from, mix=mix)
-    with running():
-        base = Request.started(config)
+    config = merge_config(
+        config, settings, data=data, eval=eval, model=model, name=name, start_from=start_from, mix=mix
+    )
+    with flow_context():
+        base = RunConfig.resolve(config)
         config |= base.pinned()
         searching = Search(
             search,
-            lambda changes: Request.started(config | changes).settings,
-            adapting=bool(base.start),
+            lambda changes: RunConfig.resolve(config | changes).settings,
+            warm_start=bool(base.start),
             large=base.preset == "accurate",
         )
         files = download(base.data, base.eval, base.mix)
         corpus = ingest(files, base.settings.ingest)
-        orders: dict[int, Order] = {}
+        orders: dict[int, TrainSpec] = {}
 
-        def order_for(trial: Trial) -> Order:
-            run = Request.started(config | trial.settings)
+        def order_for(trial: Trial) -> TrainSpec:
+            run = RunConfig.resolve(config | trial.settings)
             tokens = tokenize(corpus, run.settings.model, run.start)
             windows = filter_lengths(tokens, run.settings.filter)
             return orders.setdefault(trial.number, run.order(corpus, tokens, windows, trial.bar))
@@ -77,7 +79,9 @@ def sweep(
                 run_round(each, order_for, run_id)
         winner, rows = searching.winner(), list(map(asdict, searching.trials))
         log.info("Trial %d won, with %s.", winner.number, winner.settings)
-        show("trials", f"Trial {winner.number} won", [row | {"settings": str(row["settings"])} for row in rows])
+        publish_artifact(
+            "trials", f"Trial {winner.number} won", [row | {"settings": str(row["settings"])} for row in rows]
+        )
         result = _put_to_the_gate(train(orders[winner.number]), download=files, ingest=corpus)
     return {**result, "best": winner.settings, "best_trial": winner.number, "trials": rows, "sweep_run_id": run_id}
 
@@ -88,7 +92,7 @@ def ensemble(
     data: Sources | None = None,
     eval: Sources | None = None,
     name: str | None = None,
-    settings: Changes | None = None,
+    settings: Overrides | None = None,
     config: Config | None = None,
 ) -> dict[str, Any]:
     """Combine several models into one, and promote it if it beats the champion.
@@ -97,22 +101,22 @@ def ensemble(
         members: Versions, aliases or hf:NAME. Answers are cut on the tokens of the first.
         data: What they were trained on. Its validation side calibrates the ensemble, and its test side scores it.
     """
-    config = layered(config, settings, data=data, eval=eval, name=name)
+    config = merge_config(config, settings, data=data, eval=eval, name=name)
     if "data" not in config:
         raise SpanflowError("An ensemble is calibrated and tested on the data that made its members: give --data.")
-    with running():
-        run = Request.of(config)
+    with flow_context():
+        run = RunConfig.parse(config)
         changed = {name for name in config if name.startswith(("filter.", "model", "train.", "from"))}
         if idle := changed - {"train.validation_questions"}:
             log.warning("An ensemble trains nothing, so it takes no notice of %s.", ", ".join(sorted(idle)))
-        models = [Model.named(member, run.name) for member in members]
+        models = [ModelRef.resolve(member, run.name) for member in members]
         files = download(run.data, run.eval, run.mix)
         corpus = ingest(files, run.settings.ingest)
-        return _put_to_the_gate(combine(models, corpus, run.name, run.settings), download=files, ingest=corpus)
+        return _put_to_the_gate(build_ensemble(models, corpus, run.name, run.settings), download=files, ingest=corpus)
 
 
 def _put_to_the_gate(trained: Trained, **earlier: Any) -> dict[str, Any]:
     scored = evaluate(trained, trained.plan.corpus)
     registered = register(trained, scored)
     decision = promote(registered.version, trained.plan.corpus, trained.plan.settings.gate)
-    return outcome(trained, scored, registered, decision, **earlier)
+    return run_summary(trained, scored, registered, decision, **earlier)

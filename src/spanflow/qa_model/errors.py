@@ -18,5 +18,5 @@ class SpanflowError(ValueError):
         super().__init__(redact(message))
 
 
-class Unreachable(SpanflowError):
+class UnavailableError(SpanflowError):
     """A server or a worker is down, so the same call may work later."""

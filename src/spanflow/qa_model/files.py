@@ -25,7 +25,7 @@ def value_digest(value: Any) -> str:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def atomic_write(path: Path) -> Iterator[Path]:
     """Yield a temporary name, which replaces `path` only if the block succeeds."""
     draft = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
@@ -42,5 +42,5 @@ def read_json(path: Path) -> Any:
 
 
 def write_json(path: Path, value: Any) -> None:
-    with replacing(path) as draft:
+    with atomic_write(path) as draft:
         draft.write_text(json.dumps(value, indent=1, ensure_ascii=False), encoding="utf-8")

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from spanflow.qa_model.decoding import Decoder
+from spanflow.qa_model.reader_config import Decoder
 
 Share = Annotated[float, Field(ge=0, le=1)]
 # A whole number is a count of tokens. A fraction is a quantile of the training data's lengths.
@@ -77,18 +77,20 @@ class ModelSettings(Section):
     int8: bool | None = None
     """For `transformer`: serve an 8-bit form on the CPU, if it scores as well. By default, unless trained on CUDA."""
 
-    def unused(self, adapting: bool) -> set[str]:
+    def unused(self, warm_start: bool) -> set[str]:
         """Those that are for other architectures. A run that is `adapting` a trained model also keeps its shape."""
         coattention = {"layers", "pool", "rounds"}
         words = {"vectors", "dimensions", "hidden", "tokenizer", "bidirectional", "match", *coattention}
         if self.architecture == "transformer":
-            return words | ({"encoder"} if adapting else set())
+            return words | ({"encoder"} if warm_start else set())
         return {"encoder", "int8"} | (
-            words if adapting else coattention if self.architecture != "coattention" else set()
+            words if warm_start else coattention if self.architecture != "coattention" else set()
         )
 
-    def shaping(self, adapting: bool) -> dict[str, Any]:
-        return self.model_dump(exclude=self.unused(adapting) | {"dimensions"})  # the vectors' own width is what counts
+    def cache_key_fields(self, warm_start: bool) -> dict[str, Any]:
+        return self.model_dump(
+            exclude=self.unused(warm_start) | {"dimensions"}
+        )  # the vectors' own width is what counts
 
 
 class TrainSettings(Section):
@@ -137,7 +139,7 @@ class TrainSettings(Section):
     wait_minutes: PositiveFloat = 10
     """How long a deployment run waits while no `gpu` worker is online."""
 
-    def shaping(self) -> dict[str, Any]:
+    def cache_key_fields(self) -> dict[str, Any]:
         """Those that can change the trained model, and so belong in its key."""
         unkeyed = {"device", "compile", "checkpoint_seconds", "wait_minutes", "teacher"}
         return self.model_dump(exclude=unkeyed if self.teacher else unkeyed | {"teacher_weight"})

@@ -7,15 +7,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from spanflow.data.sources import SourceFile, source_files
 from spanflow.qa_model.files import file_digest
-from spanflow.tasks.cache import cached
-from spanflow.tasks.keys import Recipe
-from spanflow.tasks.sources import SourceFile, source_files
+from spanflow.tasks.cache.keys import CacheKey
+from spanflow.tasks.cache.local import cached
 from spanflow.tasks.stage import stage
 
 
 @dataclass(frozen=True)
-class Kept:
+class DownloadedFile:
     name: str
     sha256: str
     path: Path
@@ -24,25 +24,25 @@ class Kept:
 
 @dataclass(frozen=True)
 class Downloads:
-    data: list[Kept]
-    test: list[Kept]
-    mix: list[Kept]
+    data: list[DownloadedFile]
+    test: list[DownloadedFile]
+    mix: list[DownloadedFile]
 
     @property
     def cached(self) -> bool:
         return all(file.cached for file in self.data + self.test + self.mix)
 
 
-def _keep(file: SourceFile) -> Kept:
+def _keep(file: SourceFile) -> DownloadedFile:
     """A file with no pin is looked at afresh. Its digest then pins the copy, in case it is being written to."""
     with tempfile.TemporaryDirectory() as scratch:
         if not file.sha256:
             local = file.local(scratch)
             file = replace(file, location=local, sha256=file_digest(local))
-        recipe = Recipe(stage="download", inputs={"sha256": file.sha256, "name": Path(file.name).name})
+        recipe = CacheKey(stage="download", inputs={"sha256": file.sha256, "name": Path(file.name).name})
         output = cached(recipe, partial(_copy, file))
     ((name, sha256),) = output.files.items()
-    return Kept(file.name, sha256, output.path / name, output.cached)
+    return DownloadedFile(file.name, sha256, output.path / name, output.cached)
 
 
 def _copy(file: SourceFile, out: Path) -> dict[str, Any]:

@@ -8,17 +8,17 @@ from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.files import file_digest, read_json, value_digest
 from spanflow.qa_model.hub import glove, revision_of
 from spanflow.qa_model.settings import FilterSettings, IngestSettings, ModelSettings
-from spanflow.tasks.cache import Output, cached
-from spanflow.tasks.download import Downloads, Kept
-from spanflow.tasks.keys import SUBWORD_LIBRARIES, WORD_LIBRARIES, Recipe
-from spanflow.tasks.parent import Parent
-from spanflow.tasks.stage import show, stage
+from spanflow.tasks.cache.keys import SUBWORD_LIBRARIES, WORD_LIBRARIES, CacheKey
+from spanflow.tasks.cache.local import StageOutput, cached
+from spanflow.tasks.download import DownloadedFile, Downloads
+from spanflow.tasks.stage import publish_artifact, stage
+from spanflow.tasks.worker.cached_model import CachedModel
 
 log = logging.getLogger(__name__)
 
 
 @stage("ingest")
-def ingest(files: Downloads, settings: IngestSettings) -> Output:
+def ingest(files: Downloads, settings: IngestSettings) -> StageOutput:
     """Check every answer against its passage, and split into train, validation and test."""
 
     def build(out: Path) -> dict[str, Any]:
@@ -28,7 +28,7 @@ def ingest(files: Downloads, settings: IngestSettings) -> Output:
         return ingest(data, test, settings, out, mix)
 
     inputs = {"data": _listing(files.data), "test": _listing(files.test), "mix": _listing(files.mix)}
-    recipe = Recipe.of(
+    recipe = CacheKey.of(
         "ingest", "spanflow.qa_model.data.ingest", ["pyarrow", "fastexcel"], inputs, settings.model_dump()
     )
     output = cached(recipe, build)
@@ -36,12 +36,12 @@ def ingest(files: Downloads, settings: IngestSettings) -> Output:
         log.warning(
             "ingest: %d questions were rejected. See %s", output.facts["rejected"], output.path / "rejected.parquet"
         )
-    show("data-counts", "Questions and passages on each side", _rows(output.facts))
+    publish_artifact("data-counts", "Questions and passages on each side", _rows(output.facts))
     return output
 
 
 @stage("tokenize")
-def tokenize(corpus: Output, model: ModelSettings, start: Parent | None) -> Output:
+def tokenize(corpus: StageOutput, model: ModelSettings, start: CachedModel | None) -> StageOutput:
     """Tokenize each training passage and question once, into Parquet."""
     inputs, settings = {"questions": corpus.digest("train/")}, {}
     subwords = model.architecture == "transformer"
@@ -57,7 +57,7 @@ def tokenize(corpus: Output, model: ModelSettings, start: Parent | None) -> Outp
         settings = model.model_dump(include={"tokenizer", "dimensions"} if vectors.suffix == ".zip" else {"tokenizer"})
 
     def build(out: Path) -> dict[str, Any]:
-        from spanflow.qa_model.data.tokenize import tokenize_subwords, tokenize_words, tokenize_words_as
+        from spanflow.qa_model.data.tokenization.corpus import tokenize_subwords, tokenize_words, tokenize_words_as
 
         train = corpus.path / "train"
         if subwords:
@@ -67,11 +67,13 @@ def tokenize(corpus: Output, model: ModelSettings, start: Parent | None) -> Outp
         return tokenize_words(train, vectors, model.dimensions, out, model.tokenizer)
 
     libraries = [*(SUBWORD_LIBRARIES if subwords else WORD_LIBRARIES), "pyarrow"]
-    return cached(Recipe.of("tokenize", "spanflow.qa_model.data.tokenize", libraries, inputs, settings), build)
+    return cached(
+        CacheKey.of("tokenize", "spanflow.qa_model.data.tokenization.corpus", libraries, inputs, settings), build
+    )
 
 
 @stage("filter")
-def filter_lengths(tokens: Output, settings: FilterSettings) -> Output:
+def filter_lengths(tokens: StageOutput, settings: FilterSettings) -> StageOutput:
     """Take the caps from the length histograms, and cut the training windows."""
     inputs: dict[str, Any] = {"tokens": tokens.digest(), "longest_input": tokens.facts.get("longest_input")}
 
@@ -81,16 +83,16 @@ def filter_lengths(tokens: Output, settings: FilterSettings) -> Output:
         return filter_by_length(tokens.path, settings, inputs["longest_input"], out)
 
     output = cached(
-        Recipe.of("filter", "spanflow.qa_model.data.filter", ["polars"], inputs, settings.model_dump()), build
+        CacheKey.of("filter", "spanflow.qa_model.data.filter", ["polars"], inputs, settings.model_dump()), build
     )
     histograms = read_json(output.path / "histograms.json")
     drawn = "\n\n".join(_bars(part, **histogram) for part, histogram in histograms.items())
-    show("length-histograms", "Training questions by length", drawn)
-    show("length-caps", "The caps, and what each removes from training", _rows(output.facts))
+    publish_artifact("length-histograms", "Training questions by length", drawn)
+    publish_artifact("length-caps", "The caps, and what each removes from training", _rows(output.facts))
     return output
 
 
-def _listing(files: list[Kept]) -> dict[str, str]:
+def _listing(files: list[DownloadedFile]) -> dict[str, str]:
     """Short however many they are, since it travels to the gpu pool in a parameter, whose size Prefect limits."""
     names = ", ".join(file.name for file in files)
     return {"names": names[:1000], "digest": value_digest([[file.name, file.sha256] for file in files])}

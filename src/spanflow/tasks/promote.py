@@ -10,14 +10,16 @@ from prefect.runtime import flow_run
 
 from spanflow.qa_model.files import value_digest
 from spanflow.qa_model.settings import GateSettings
-from spanflow.tasks import offload, registry, tracking
-from spanflow.tasks.answers import Exam, answers, results_of, side
-from spanflow.tasks.cache import Output
-from spanflow.tasks.history import Entry, History
-from spanflow.tasks.models import Model
-from spanflow.tasks.notify import announce
-from spanflow.tasks.registry import Version
+from spanflow.tasks.cache.local import StageOutput
+from spanflow.tasks.registry import tracking
+from spanflow.tasks.registry import versions as registry
+from spanflow.tasks.registry.history import History, HistoryEntry
+from spanflow.tasks.registry.model_ref import ModelRef
+from spanflow.tasks.registry.notify import announce
+from spanflow.tasks.registry.predictions import EvalSet, cached_results, model_report, results_of
+from spanflow.tasks.registry.versions import Version
 from spanflow.tasks.stage import stage
+from spanflow.tasks.worker import offload
 
 log = logging.getLogger(__name__)
 
@@ -30,14 +32,14 @@ class Decision:
     cached: bool
 
 
-@stage("promote", patient=True)
-def promote(version: Version, corpus: Output, settings: GateSettings) -> Decision:
+@stage("promote", retry=True)
+def promote(version: Version, corpus: StageOutput, settings: GateSettings) -> Decision:
     """Put the version to the gate, unless the gate has already judged it on these questions by these rules."""
-    exam = Exam.at(corpus.path / "test")
+    exam = EvalSet.at(corpus.path / "test")
     case = value_digest([version.number, exam.digest, settings.model_dump()])
     with tracking.connected() as client:
         history = History(client, version.name)
-        history.settle()
+        history.reconcile()
         client.set_registered_model_alias(version.name, "challenger", str(version.number))
         # This run's entry can be there already, if MLflow failed just after it was written.
         while not (entry := next((e for e in history.entries if (e.flow_run, e.case) == (flow_run.id, case)), None)):
@@ -48,7 +50,7 @@ def promote(version: Version, corpus: Output, settings: GateSettings) -> Decisio
                 verdict = _held("a rollback holds promotion until the next `spanflow promote`", during_hold=True)
             else:
                 verdict = _judge(version, registry.get(version.name, champion) if champion else None, exam, settings)
-            history.append(Entry(version=version.number, by="gate", case=case, flow_run=flow_run.id, **verdict))
+            history.append(HistoryEntry(version=version.number, by="gate", case=case, flow_run=flow_run.id, **verdict))
     log.info("promote: %s is %s, as %s.", version, entry.outcome, entry.reason)
     details = entry.model_dump(mode="json", include={"version", "reason", "by", "delta_f1", "interval"})
     announce(entry.outcome, version.name, details)
@@ -69,11 +71,13 @@ def _held(reason: str, **more: Any) -> dict[str, Any]:
     return {"outcome": "held", "reason": reason, **more}
 
 
-def _judge(challenger: Version, champion: Version | None, exam: Exam, settings: GateSettings) -> dict[str, Any]:
+def _judge(challenger: Version, champion: Version | None, exam: EvalSet, settings: GateSettings) -> dict[str, Any]:
     from spanflow.qa_model.evaluation import gate, report
-    from spanflow.qa_model.evaluation.paired import Pair
+    from spanflow.qa_model.evaluation.paired import PairedResults
 
-    if objection := gate.below_floor(answers(Model.of_version(challenger), exam).facts["scores"]["f1"], settings):
+    if objection := gate.below_floor(
+        cached_results(ModelRef.of_version(challenger), exam).facts["scores"]["f1"], settings
+    ):
         return _held(objection)
     if not champion:
         return {"outcome": "promoted", "reason": "there was no champion"}
@@ -83,21 +87,21 @@ def _judge(challenger: Version, champion: Version | None, exam: Exam, settings: 
     if alike and (objection := gate.shrunk(*sizes, settings)):
         return _held(objection)
 
-    models = Model.of_version(champion), Model.of_version(challenger)
+    models = ModelRef.of_version(champion), ModelRef.of_version(challenger)
     offload.evaluate(models, exam)
-    a, b = (side(model, exam) for model in models)
+    a, b = (model_report(model, exam) for model in models)
     with tracking.connected() as client:
         client.log_text(
             challenger.run_id, report.render(exam.questions(), [a, b], report.comparison(a, b)), "gate.html"
         )
-    pair = Pair(a.results, b.results).unseen()
+    pair = PairedResults(a.results, b.results).unseen()
     difference = {k: v for k, v in pair.difference().items() if k in ("delta_f1", "interval")} if pair.passages else {}
     objection = gate.on_own_test(pair, settings)
     if not objection and champion.tag("test") != exam.digest:
         with tempfile.TemporaryDirectory() as scratch:
-            old_exam = Exam.at(champion.download("test", Path(scratch)))
+            old_exam = EvalSet.at(champion.download("test", Path(scratch)))
             offload.evaluate(models, old_exam)
-            old_pair = Pair(*(results_of(answers(model, old_exam)) for model in models))
+            old_pair = PairedResults(*(results_of(cached_results(model, old_exam)) for model in models))
         objection = gate.on_champions_test(old_pair, settings)
     if objection:
         return _held(objection, **difference)

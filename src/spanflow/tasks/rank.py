@@ -13,14 +13,14 @@ from pathlib import Path
 import torch
 import torch.distributed as dist
 
+from spanflow.console import showing_logs
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.files import read_json, write_json
-from spanflow.qa_model.training import ranks
-from spanflow.tasks import cache
-from spanflow.tasks.order import Order
-from spanflow.tasks.terminal import showing_logs
-from spanflow.tasks.torchrun import EXCHANGE
-from spanflow.tasks.worker import run_rank
+from spanflow.qa_model.training import distributed
+from spanflow.tasks.cache import local as cache
+from spanflow.tasks.worker.execute import run_rank
+from spanflow.tasks.worker.spec import TrainSpec
+from spanflow.tasks.worker.torchrun import EXCHANGE
 
 
 def _stop_with_launcher() -> None:
@@ -34,19 +34,19 @@ def main() -> None:
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
     dist.init_process_group("cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo")
     exchange = Path(os.environ[EXCHANGE]) if EXCHANGE in os.environ else None
-    if ranks.rank() == 0:
+    if distributed.rank() == 0:
         threading.Thread(target=_stop_with_launcher, daemon=True).start()
-    job = ranks.from_leader(lambda: read_json(Path(os.environ[EXCHANGE]) / "job.json"))
-    order = Order.model_validate_json(job["order"])
+    job = distributed.broadcast_from_rank0(lambda: read_json(Path(os.environ[EXCHANGE]) / "job.json"))
+    order = TrainSpec.model_validate_json(job["order"])
     try:
-        with showing_logs() if ranks.rank() == 0 else nullcontext(), cache.leased():
+        with showing_logs() if distributed.rank() == 0 else nullcontext(), cache.leased():
             order.gather()
             facts = run_rank(order, Path(job["out"]), job["expects_gpu"])
     except (SpanflowError, InterruptedError) as error:
         if exchange:
             write_json(exchange / "error.json", str(error))
         sys.exit(str(error))
-    if exchange and ranks.rank() == 0:
+    if exchange and distributed.rank() == 0:
         write_json(exchange / "facts.json", facts)
     dist.barrier()  # no rank hangs up while rank 0 is still writing
     dist.destroy_process_group()

@@ -11,15 +11,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from spanflow.qa_model.files import read_json, write_json
-from spanflow.tasks import registry, tracking
-from spanflow.tasks.answers import Exam, side
-from spanflow.tasks.cache import Output
-from spanflow.tasks.history import History
-from spanflow.tasks.pyfunc import save_pyfunc
-from spanflow.tasks.registry import Version
+from spanflow.tasks.cache.local import StageOutput
+from spanflow.tasks.registry import tracking
+from spanflow.tasks.registry import versions as registry
+from spanflow.tasks.registry.history import History
+from spanflow.tasks.registry.predictions import EvalSet, model_report
+from spanflow.tasks.registry.versions import Version
+from spanflow.tasks.serving.pyfunc import save_pyfunc
 from spanflow.tasks.stage import stage
 from spanflow.tasks.train import Trained
-from spanflow.tasks.workspace import Workspace
+from spanflow.workspace import Workspace
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -33,8 +34,8 @@ class Registered:
     cached: bool
 
 
-@stage("register", patient=True)
-def register(trained: Trained, scored: Output) -> Registered:
+@stage("register", retry=True)
+def register(trained: Trained, scored: StageOutput) -> Registered:
     """Make the model a version in MLflow, unless its training key is there already."""
     plan, scores = trained.plan, scored.facts["scores"]
     with Workspace().lock(f"register-{plan.name}"), tracking.connected() as client:
@@ -63,7 +64,7 @@ def register(trained: Trained, scored: Output) -> Registered:
         return Registered(first, cached=twin)
 
 
-def _log_numbers(client: MlflowClient, run_id: str, trained: Trained, scored: Output) -> None:
+def _log_numbers(client: MlflowClient, run_id: str, trained: Trained, scored: StageOutput) -> None:
     from mlflow.entities import Dataset, DatasetInput, InputTag
 
     assert trained.output
@@ -82,15 +83,14 @@ def _log_numbers(client: MlflowClient, run_id: str, trained: Trained, scored: Ou
     )
 
 
-def _log_files(client: MlflowClient, run_id: str, trained: Trained, scored: Output) -> None:
-    from spanflow.qa_model.evaluation.plots import plot_histograms
-    from spanflow.qa_model.evaluation.report import render
+def _log_files(client: MlflowClient, run_id: str, trained: Trained, scored: StageOutput) -> None:
+    from spanflow.qa_model.evaluation.report import plot_histograms, render
 
     assert trained.output
-    plan, exam = trained.plan, Exam.at(trained.plan.corpus.path / "test")
+    plan, exam = trained.plan, EvalSet.at(trained.plan.corpus.path / "test")
     lengths, curve = plan.histograms(), trained.output.path / "curve.json"
     histograms = read_json(lengths) if lengths else {}
-    described = replace(side(trained.model, exam), histograms=histograms, curve=read_json(curve))
+    described = replace(model_report(trained.model, exam), histograms=histograms, curve=read_json(curve))
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         save_pyfunc(trained.output.path / "bundle", folder / "model")

@@ -13,9 +13,9 @@ from prefect.artifacts import create_markdown_artifact, create_table_artifact
 from prefect.cache_policies import NO_CACHE
 from prefect.states import Completed, State
 
-from spanflow.qa_model.errors import Unreachable
-from spanflow.tasks.tracking import Collided
-from spanflow.tasks.workspace import Workspace
+from spanflow.qa_model.errors import UnavailableError
+from spanflow.tasks.registry.tracking import WriteConflictError
+from spanflow.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
@@ -30,11 +30,11 @@ R = TypeVar("R", bound=Result)
 
 
 def _worth_retrying(task: Any, task_run: Any, state: State) -> bool:
-    return isinstance(state.result(raise_on_failure=False), Unreachable)
+    return isinstance(state.result(raise_on_failure=False), UnavailableError)
 
 
-def stage(name: str, patient: bool = False) -> Callable[[Callable[P, R]], Callable[P, R]]:
-    """A `patient` stage waits for a server to come back, since the work before it was long."""
+def stage(name: str, retry: bool = False) -> Callable[[Callable[P, R]], Callable[P, R]]:
+    """A `retry` stage waits for a server to come back, since the work before it was long."""
 
     def decorate(function: Callable[P, R]) -> Callable[P, R]:
         @wraps(function)
@@ -42,13 +42,13 @@ def stage(name: str, patient: bool = False) -> Callable[[Callable[P, R]], Callab
             def run() -> State:
                 try:
                     result = function(*args, **kwargs)
-                except Collided:
+                except WriteConflictError:
                     result = function(*args, **kwargs)
                 if result.cached:
                     log.info("%s: cached.", name)
                 return Completed(name="Cached" if result.cached else "Completed", data=result)
 
-            delays = Workspace().retry_seconds if patient else []
+            delays = Workspace().retry_seconds if retry else []
             as_task = task(
                 name=name,
                 description=function.__doc__,
@@ -67,10 +67,10 @@ def stage(name: str, patient: bool = False) -> Callable[[Callable[P, R]], Callab
 
 def cause_of(state: State) -> str:
     """Why a run failed, without the words that Prefect puts before a SpanflowError's message."""
-    return re.split("SpanflowError: |Unreachable: ", state.message or "")[-1]
+    return re.split("SpanflowError: |UnavailableError: ", state.message or "")[-1]
 
 
-def show(key: str, description: str, content: str | list[dict[str, Any]]) -> None:
+def publish_artifact(key: str, description: str, content: str | list[dict[str, Any]]) -> None:
     """Markdown or a table, as a Prefect artifact. A server that is away costs the artifact and not the run."""
     with suppress(httpx.HTTPError):
         if isinstance(content, str):

@@ -6,19 +6,18 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from spanflow.qa_model.data.check import Checked, Note
-from spanflow.qa_model.data.scripts import normalised
-from spanflow.qa_model.data.split import LEAK, SIDES, require_usable, split
+from spanflow.qa_model.data.check import CheckResult, Issue
+from spanflow.qa_model.data.split import LEAK, SPLITS, require_usable, split
+from spanflow.qa_model.data.text import normalised, normalize_answer_tokens
 from spanflow.qa_model.errors import SpanflowError
-from spanflow.qa_model.evaluation.metrics import official_words
 
 if TYPE_CHECKING:
     from spanflow.qa_model.settings import IngestSettings
 
 
 def audit(
-    checked: Checked, test: Checked | None, settings: IngestSettings
-) -> tuple[dict[str, Any], dict[str, list[Note]]]:
+    checked: CheckResult, test: CheckResult | None, settings: IngestSettings
+) -> tuple[dict[str, Any], dict[str, list[Issue]]]:
     """The counts, and a note for each row that they count. Without a `test` set, one is split off as in a run."""
     rows = split(checked, settings, test.kept.passages()[0] if test else (), has_test_set=bool(test)).rows
     repeats = list(_repeats(checked))
@@ -45,7 +44,7 @@ def audit(
         "duplicated": len(notes["duplicates"]),
         "contradicted": len(notes["contradictions"]),
         "test_overlap": len(notes["overlaps"]),
-        "split": {side: len(rows[side]) for side in SIDES} | ({"test": len(test.kept)} if test else {}),
+        "split": {side: len(rows[side]) for side in SPLITS} | ({"test": len(test.kept)} if test else {}),
         "files": [
             {"file": file, **{name: counts[file] for name, counts in by_file.items()}}
             for file in by_file["questions"] | by_file["rejected"]
@@ -55,7 +54,7 @@ def audit(
     return summary, notes
 
 
-def _repeats(checked: Checked) -> Iterator[tuple[bool, Note]]:
+def _repeats(checked: CheckResult) -> Iterator[tuple[bool, Issue]]:
     """Each question that has been asked of its passage before, and whether the two answers agree."""
     questions, first_row = checked.kept.questions, dict[tuple[str, str], int]()
     plain = {text: " ".join(text.casefold().split()) for text in checked.kept.passages()[0]}
@@ -73,5 +72,7 @@ def _repeats(checked: Checked) -> Iterator[tuple[bool, Note]]:
 
 def _agree(these: list[str], those: list[str]) -> bool:
     """Labellers differ on where an answer starts and ends, so one that lies within the other agrees with it."""
-    a, b = ([f" {normalised(' '.join(official_words(text)))} " for text in answers] for answers in (these, those))
+    a, b = (
+        [f" {normalised(' '.join(normalize_answer_tokens(text)))} " for text in answers] for answers in (these, those)
+    )
     return any(x in y or y in x for x in a for y in b) if a and b else a == b

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from spanflow.qa_model.data.windows import cut
+from spanflow.qa_model.data.windows import sliding_windows
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.files import write_json
-from spanflow.qa_model.reading import Reading, divided
+from spanflow.qa_model.reader_config import ReaderConfig, split_token_budget
 
 if TYPE_CHECKING:
     from spanflow.qa_model.settings import FilterSettings
@@ -26,25 +26,27 @@ def _cap(lengths: pl.Series, setting: int | float) -> int:
     return setting if isinstance(setting, int) else max(int(lengths.quantile(setting, "higher") or 0), 1)
 
 
-def _reading(caps: dict[str, int], long_answer: int, settings: FilterSettings, longest_input: int | None) -> Reading:
+def _reading(
+    caps: dict[str, int], long_answer: int, settings: FilterSettings, longest_input: int | None
+) -> ReaderConfig:
     """A question in service may be longer than any in training, so reading allows it more than its cap."""
-    question, window = max(caps["question"], Reading.question), caps["passage"]
+    question, window = max(caps["question"], ReaderConfig.question), caps["passage"]
     if isinstance(settings.passage, float):
         window = max(window, _SMALLEST_WINDOW)
     if longest_input:
-        question, room = divided(longest_input, question)
+        question, room = split_token_budget(longest_input, question)
         if isinstance(settings.passage, int) and window > room:
             raise SpanflowError(f"filter.passage is {window}, but this encoder has room for {room}.")
         window = min(window, room)
     overlap = max(window // 3, min(long_answer, window // 2)) if settings.overlap is None else settings.overlap
     if overlap >= window:
         raise SpanflowError(f"filter.overlap is {overlap}, and must be less than the window of {window} tokens.")
-    return Reading(window, overlap, question, caps["answer"])
+    return ReaderConfig(window, overlap, question, caps["answer"])
 
 
-def _windows(questions: pl.DataFrame, reading: Reading, answerless: int) -> pl.DataFrame:
+def _windows(questions: pl.DataFrame, reading: ReaderConfig, answerless: int) -> pl.DataFrame:
     """Each window that holds a whole answer, and a few per question that do not."""
-    owner, offset, length = cut(questions["passage_length"].to_numpy(), reading.window, reading.overlap)
+    owner, offset, length = sliding_windows(questions["passage_length"].to_numpy(), reading.window, reading.overlap)
     draw = np.random.default_rng(0).random(len(owner))
     windows = questions.select("question", "passage", "first", "last")[owner]
     windows = windows.with_columns(offset=offset, length=length, draw=draw)

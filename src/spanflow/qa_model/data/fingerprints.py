@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from spanflow.qa_model.data.scripts import normalised
+from spanflow.qa_model.data.text import normalised
 
 _RUN = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9, 0xD6E8FEB86659FD93], np.uint64)
 _AT_LEAST = 8
@@ -32,7 +32,7 @@ def fingerprints(text: str, normal: str | None = None) -> np.ndarray:
     return runs[: max(_AT_LEAST, runs.searchsorted(_ONE_IN_EIGHT))].copy()
 
 
-def pooled(passages: Sequence[np.ndarray]) -> np.ndarray:
+def merge_fingerprints(passages: Sequence[np.ndarray]) -> np.ndarray:
     """The fingerprints of many passages as one sorted array."""
     everything = np.sort(np.concatenate([np.empty(0, np.uint64), *passages]))
     return everything[np.diff(everything, prepend=~everything[:1]) != 0]
@@ -53,9 +53,9 @@ def were_seen(passages: Sequence[np.ndarray], seen: np.ndarray) -> np.ndarray:
 
 def overlapping(passages: Sequence[np.ndarray], others: Sequence[np.ndarray]) -> np.ndarray:
     """For each passage, whether it is a near copy of `others`, an excerpt from them, or holds one of them."""
-    found = were_seen(passages, pooled(others))
+    found = were_seen(passages, merge_fingerprints(others))
     left = [each for each, copied in zip(passages, found) if not copied]
-    excerpts = [each for each, held in zip(others, were_seen(others, pooled(left))) if held]
-    for row in np.flatnonzero(_shares(passages, pooled(excerpts))).tolist():
+    excerpts = [each for each, held in zip(others, were_seen(others, merge_fingerprints(left))) if held]
+    for row in np.flatnonzero(_shares(passages, merge_fingerprints(excerpts))).tolist():
         found[row] |= (_shares(excerpts, passages[row]) >= _NEAR_COPY).any()
     return found

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from spanflow.qa_model.data.check import Checked, Note, check
-from spanflow.qa_model.data.fingerprints import pooled, stable_hash
+from spanflow.qa_model.data.check import CheckResult, Issue, check
+from spanflow.qa_model.data.fingerprints import merge_fingerprints, stable_hash
 from spanflow.qa_model.data.formats import Files
 from spanflow.qa_model.data.questions import QuestionSet, gc_paused
-from spanflow.qa_model.data.split import LEAK, SIDES, require_usable, split
+from spanflow.qa_model.data.split import LEAK, SPLITS, require_usable, split
 
 if TYPE_CHECKING:
     from spanflow.qa_model.settings import IngestSettings
@@ -25,7 +25,7 @@ def ingest(data: Files, test_data: Files, settings: IngestSettings, out: Path, m
     given = check(test_data, settings.columns, to_score=True)
     rows, learnt = split(checked, settings, given.kept.passages()[0], has_test_set=bool(test_data))
     require_usable(checked, given if test_data else None, rows, settings)
-    sets = {side: checked.kept.take(rows[side]) for side in SIDES} | ({"test": given.kept} if test_data else {})
+    sets = {side: checked.kept.take(rows[side]) for side in SPLITS} | ({"test": given.kept} if test_data else {})
     leaked = [checked.note(row, LEAK) for row in rows[LEAK]]
     rejected, mixed = [*checked.rejected, *given.rejected], {}
     if mix:
@@ -36,8 +36,8 @@ def ingest(data: Files, test_data: Files, settings: IngestSettings, out: Path, m
 
     for side, questions in sets.items():
         questions.write(out / side)
-    np.save(out / "seen.npy", pooled(list(learnt.values())))
-    schema = dict.fromkeys(Note._fields, pl.String)
+    np.save(out / "seen.npy", merge_fingerprints(list(learnt.values())))
+    schema = dict.fromkeys(Issue._fields, pl.String)
     pl.DataFrame([*rejected, *leaked], schema, orient="row").write_parquet(out / "rejected.parquet")
     return {
         **{f"{side}_questions": len(questions) for side, questions in sets.items()},
@@ -49,7 +49,9 @@ def ingest(data: Files, test_data: Files, settings: IngestSettings, out: Path, m
     }
 
 
-def _mix_in(earlier: Checked, sets: dict[str, QuestionSet], learnt: dict[str, Any], settings: IngestSettings) -> int:
+def _mix_in(
+    earlier: CheckResult, sets: dict[str, QuestionSet], learnt: dict[str, Any], settings: IngestSettings
+) -> int:
     """Earlier questions keep their own sides, so that the model that they made can still be compared on its test set.
 
     Copies of the new data's passages are left out: they could be on another side, or have labels since corrected.

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from spanflow.qa_model.data.check import Checked
+from spanflow.qa_model.data.check import CheckResult
 from spanflow.qa_model.data.fingerprints import fingerprints, overlapping, stable_hash
-from spanflow.qa_model.data.scripts import normalised
+from spanflow.qa_model.data.text import normalised
 from spanflow.qa_model.errors import SpanflowError
 
 if TYPE_CHECKING:
     from spanflow.qa_model.settings import IngestSettings
 
-SIDES = ("train", "validation", "test")
+SPLITS = ("train", "validation", "test")
 LEAK = "its passage, or a near copy, is in the test set"
 
 
@@ -25,7 +25,9 @@ class Split(NamedTuple):
     learnt: dict[str, np.ndarray]  # the fingerprints of each passage of training and validation
 
 
-def split(checked: Checked, settings: IngestSettings, tested: Sequence[str] = (), has_test_set: bool = False) -> Split:
+def split(
+    checked: CheckResult, settings: IngestSettings, tested: Sequence[str] = (), has_test_set: bool = False
+) -> Split:
     """Passages that are `tested` elsewhere leave training. If they are all the test set, none is set aside here."""
     normal = {text: normalised(text) for text in checked.kept.passages()[0]}
     side_of = _sides(checked, normal, settings)
@@ -38,14 +40,14 @@ def split(checked: Checked, settings: IngestSettings, tested: Sequence[str] = ()
     for text in np.array(list(learnt), object)[leaks]:
         side_of[text] = LEAK
         del learnt[text]
-    rows: dict[str, list[int]] = {side: [] for side in (*SIDES, LEAK)}
+    rows: dict[str, list[int]] = {side: [] for side in (*SPLITS, LEAK)}
     for row, question in enumerate(checked.kept.questions):
         rows[side_of[question.context]].append(row)
     return Split(rows, learnt)
 
 
 def require_usable(
-    checked: Checked, test: Checked | None, rows: dict[str, list[int]], settings: IngestSettings
+    checked: CheckResult, test: CheckResult | None, rows: dict[str, list[int]], settings: IngestSettings
 ) -> None:
     """Stop, saying why, if a run should not go on with this data."""
     for each in filter(None, (checked, test)):
@@ -55,7 +57,7 @@ def require_usable(
             f"{len(rows[LEAK]):,} of the {len(checked.kept):,} training questions are on passages of the test set, or "
             "on near copies of them, which leaves too little to train on. Give a test set of other passages."
         )
-    if empty := [side for side in SIDES if not rows[side] and not (test and side == "test")]:
+    if empty := [side for side in SPLITS if not rows[side] and not (test and side == "test")]:
         raise SpanflowError(
             f"The data is too small to split: its {len(checked.kept.passages()[0])} distinct passage(s) leave none for "
             f"{' or '.join(empty)}. Add passages (some 30 are enough), or change ingest.validation and ingest.test."
@@ -68,7 +70,7 @@ def _side(name: str, settings: IngestSettings) -> str:
     return "test" if at < settings.test else "validation" if at >= 1 - settings.validation else "train"
 
 
-def _sides(checked: Checked, normal: dict[str, str], settings: IngestSettings) -> dict[str, str]:
+def _sides(checked: CheckResult, normal: dict[str, str], settings: IngestSettings) -> dict[str, str]:
     """The side of each distinct passage, given its `normalised` text.
 
     A file is split by document if its documents reach all three sides, and by passage if not: an export that
@@ -79,7 +81,7 @@ def _sides(checked: Checked, normal: dict[str, str], settings: IngestSettings) -
         if document and settings.split_by != "passage":
             documents[file][document] = _side(document, settings)
     if settings.split_by == "auto":
-        documents = {file: each for file, each in documents.items() if len(set(each.values())) == len(SIDES)}
+        documents = {file: each for file, each in documents.items() if len(set(each.values())) == len(SPLITS)}
 
     by_text: dict[str, str] = {}
     by_words: dict[float, str] = {}  # copies that differ only in case, spacing or punctuation follow the first

@@ -16,7 +16,7 @@ Layout = Literal["packed", "padded", "shared"]
 _SORTED_TOGETHER = 2048  # enough to make lengths alike, few enough to leave batches random
 
 
-def cut(lengths: Ints, size: int, overlap: int) -> tuple[Ints, Ints, Ints]:
+def sliding_windows(lengths: Ints, size: int, overlap: int) -> tuple[Ints, Ints, Ints]:
     """Cover sequences of these lengths: for each window, which sequence, at what offset, and how long."""
     assert 0 <= overlap < size
     stride = size - overlap
@@ -74,7 +74,7 @@ class Windows:
             passage_of=[distinct[place] for place in places],
         )
 
-    def plan(self, layout: Layout, batch_tokens: int, rng: np.random.Generator | None = None) -> list[Ints]:
+    def make_batches(self, layout: Layout, batch_tokens: int, rng: np.random.Generator | None = None) -> list[Ints]:
         """Deal every window into a batch of about `batch_tokens`, in random order if given `rng`."""
         tokens = self.tokens()
         group = np.arange(len(self))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from spanflow.qa_model.evaluation.paired import Pair
+from spanflow.qa_model.evaluation.paired import PairedResults
 
 if TYPE_CHECKING:
     from spanflow.qa_model.settings import GateSettings
@@ -20,14 +20,14 @@ def shrunk(champion_questions: int, challenger_questions: int, gate: GateSetting
     return None
 
 
-def on_own_test(pair: Pair, gate: GateSettings) -> str | None:
+def on_own_test(pair: PairedResults, gate: GateSettings) -> str | None:
     """A is the champion and B the challenger, here and below."""
     pair, where = pair.unseen(), "its test set"
     judge = _no_gain if gate.rule == "better" else _loss
     return _too_few(pair, gate, where) or judge(pair, gate, where) or _slice_drop(pair, gate)
 
 
-def on_champions_test(pair: Pair, gate: GateSettings) -> str | None:
+def on_champions_test(pair: PairedResults, gate: GateSettings) -> str | None:
     pair, where = pair.unseen(), "the champion's test set"
     if objection := _too_few(pair, gate, where):
         return objection
@@ -36,26 +36,26 @@ def on_champions_test(pair: Pair, gate: GateSettings) -> str | None:
     return _loss(pair, gate, where)
 
 
-def _too_few(pair: Pair, gate: GateSettings, where: str) -> str | None:
+def _too_few(pair: PairedResults, gate: GateSettings, where: str) -> str | None:
     if pair.passages < gate.min_passages:
         return f"only {pair.passages} passages of {where} are new to both models, and {gate.min_passages} are needed"
     return None
 
 
-def _no_gain(pair: Pair, gate: GateSettings, where: str) -> str | None:
-    if (p := pair.p_better(gate.margin)) > gate.alpha:
-        gain = f"a gain of more than {gate.margin:g}" if gate.margin else "a gain"
+def _no_gain(pair: PairedResults, gate: GateSettings, where: str) -> str | None:
+    if (p := pair.p_better(gate.score_diff)) > gate.alpha:
+        gain = f"a gain of more than {gate.score_diff:g}" if gate.score_diff else "a gain"
         return f"{pair.delta:+.1f} F1 on {pair.passages:,} passages of {where} does not show {gain} (p = {p:.3f})"
     return None
 
 
-def _loss(pair: Pair, gate: GateSettings, where: str) -> str | None:
+def _loss(pair: PairedResults, gate: GateSettings, where: str) -> str | None:
     if pair.delta < -gate.tolerance or pair.p_worse() <= gate.alpha:
         return f"it loses {-pair.delta:.1f} F1 on {where}"
     return None
 
 
-def _slice_drop(pair: Pair, gate: GateSettings) -> str | None:
+def _slice_drop(pair: PairedResults, gate: GateSettings) -> str | None:
     for kind, name, part in pair.slices():
         if len(part.a) >= gate.min_slice_questions and part.delta < -gate.max_slice_drop:
             return f"it loses {-part.delta:.1f} F1 on the {len(part.a):,} questions with {kind} {name!r}"

@@ -1,21 +1,16 @@
 """Exact match and F1 as SQuAD 1.1 and 2.0 define them, question by question."""
 
-import re
-import string
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from spanflow.qa_model.data.scripts import is_unspaced, words
+from spanflow.qa_model.data.text import is_unspaced, normalize_answer_tokens, words
 from spanflow.qa_model.errors import SpanflowError
-
-_PUNCTUATION = re.compile(f"[{re.escape(string.punctuation)}]")
-_ARTICLES = re.compile(r"\b(?:a|an|the)\b")
 
 
 @dataclass(frozen=True)
-class Marks:
+class SquadScores:
     """Percentages, one for each question."""
 
     exact_match: list[float]
@@ -32,10 +27,6 @@ class Marks:
 
     def summary(self) -> dict[str, float | str]:
         return {"exact_match": self.mean_exact_match, "f1": self.mean_f1, "total": len(self.f1), "metric": self.metric}
-
-
-def official_words(text: str) -> list[str]:
-    return _ARTICLES.sub(" ", _PUNCTUATION.sub("", text.lower())).split()
 
 
 def _overlap(guess: list[str], truth: list[str]) -> float:
@@ -56,7 +47,9 @@ def matched(questions: Iterable[tuple[str, str, str]], predictions: Mapping[str,
     return found
 
 
-def mark(questions: Sequence[str], answers: Sequence[Sequence[str]], predictions: Sequence[str | None]) -> Marks:
+def squad_scores(
+    questions: Sequence[str], answers: Sequence[Sequence[str]], predictions: Sequence[str | None]
+) -> SquadScores:
     """A question with no answers is unanswerable, and any such question brings in the rules of SQuAD 2.0.
 
     A missing prediction scores 0. A question in a script without spaces is marked by characters, since the official
@@ -65,7 +58,7 @@ def mark(questions: Sequence[str], answers: Sequence[Sequence[str]], predictions
     version_2 = not all(answers)
     exact_match, f1, by_characters = [], [], False
     for question, golds, prediction in zip(questions, answers, predictions, strict=True):
-        split = words if is_unspaced(question) else official_words
+        split = words if is_unspaced(question) else normalize_answer_tokens
         by_characters |= split is words
         guess, truths = split(prediction or ""), [split(gold) for gold in set(golds)]
         if version_2:
@@ -74,4 +67,4 @@ def mark(questions: Sequence[str], answers: Sequence[Sequence[str]], predictions
         exact_match.append(100.0 * exact)
         f1.append(100.0 if exact and version_2 else 100 * max(_overlap(guess, truth) for truth in truths))
     official = "SQuAD 2.0" if version_2 else "SQuAD 1.1"
-    return Marks(exact_match, f1, "by characters, not the official metric" if by_characters else official)
+    return SquadScores(exact_match, f1, "by characters, not the official metric" if by_characters else official)

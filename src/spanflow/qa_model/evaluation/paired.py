@@ -7,11 +7,11 @@ import numpy as np
 import polars as pl
 
 from spanflow.qa_model.evaluation import results
-from spanflow.qa_model.evaluation.statistics import interval, p_of_gain
+from spanflow.qa_model.evaluation.significance import bootstrap_interval, sign_flip_p_value
 
 
 @dataclass(frozen=True)
-class Pair:
+class PairedResults:
     """Differences are always B minus A."""
 
     a: pl.DataFrame
@@ -42,10 +42,10 @@ class Pair:
         return float(self.differences().mean())
 
     def p_better(self, margin: float = 0.0) -> float:
-        return p_of_gain(self.differences() - margin, self.passage)
+        return sign_flip_p_value(self.differences() - margin, self.passage)
 
     def p_worse(self) -> float:
-        return p_of_gain(-self.differences(), self.passage)
+        return sign_flip_p_value(-self.differences(), self.passage)
 
     def fixed(self) -> list[int]:
         return np.flatnonzero(self.differences("exact_match") > 0).tolist()
@@ -59,7 +59,7 @@ class Pair:
             "f1_a": self.a["f1"].mean(),
             "f1_b": self.b["f1"].mean(),
             "delta_f1": self.delta,
-            "interval": interval(self.differences(), self.passage),
+            "interval": bootstrap_interval(self.differences(), self.passage),
         }
 
     def summary(self) -> dict[str, Any]:
@@ -71,7 +71,7 @@ class Pair:
             "verdict": "tie" if p > 0.05 else "better" if self.delta > 0 else "worse",
             "p": p,
             "delta_exact_match": float(exact.mean()),
-            "exact_match_interval": interval(exact, self.passage),
+            "exact_match_interval": bootstrap_interval(exact, self.passage),
             "slices": [{"by": kind, "slice": name, **pair.difference()} for kind, name, pair in self.slices()],
             "fixed": ids.gather(self.fixed()).to_list(),
             "broken": ids.gather(self.broken()).to_list(),

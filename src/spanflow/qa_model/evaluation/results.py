@@ -8,21 +8,21 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from spanflow.qa_model.asking import chunks
-from spanflow.qa_model.counting import counted
 from spanflow.qa_model.data.fingerprints import fingerprints, were_seen
 from spanflow.qa_model.data.questions import QuestionSet
-from spanflow.qa_model.evaluation.calibration import calibration_error, uncalibrated
-from spanflow.qa_model.evaluation.metrics import mark, matched
+from spanflow.qa_model.evaluation.metrics import matched, squad_scores
+from spanflow.qa_model.evaluation.significance import bootstrap_interval
 from spanflow.qa_model.evaluation.slices import SLICES, slice_columns
-from spanflow.qa_model.evaluation.statistics import interval
+from spanflow.qa_model.inference.answer import chunks
+from spanflow.qa_model.inference.calibration import calibration_error, uncalibrated
+from spanflow.qa_model.progress import log_progress
 
 if TYPE_CHECKING:
-    from spanflow.qa_model.reader import Reader
+    from spanflow.qa_model.inference.reader import Reader
 
 
 def _table(questions: QuestionSet, predictions: Sequence[str | None], **known: Sequence[Any]) -> pl.DataFrame:
-    marks = mark(questions.texts, questions.answers, predictions)
+    marks = squad_scores(questions.texts, questions.answers, predictions)
     scores = dict.fromkeys(("score", "raw_score"), pl.Float64())
     optional = {"prediction": pl.String(), "start": pl.Int64(), **scores, "seen": pl.Boolean()}
     columns = {
@@ -43,7 +43,7 @@ def of_predictions(questions: QuestionSet, predictions: Mapping[str, str]) -> pl
 def of_reader(questions: QuestionSet, reader: Reader) -> pl.DataFrame:
     """`seen` says whether the model has learnt from the passage, and is null if that is unknown."""
     answers = []
-    for batch in counted("evaluate", chunks(questions.questions, lambda each: each.context), len(questions)):
+    for batch in log_progress("evaluate", chunks(questions.questions, lambda each: each.context), len(questions)):
         answers += reader.answer_many([each.text for each in batch], [each.context for each in batch])
     known: dict[str, Any] = {"start": [each.start for each in answers], "score": [each.score for each in answers]}
     known["raw_score"] = [uncalibrated(each.score, *reader.reading.calibration) for each in answers]
@@ -67,7 +67,7 @@ def summary(results: pl.DataFrame) -> dict[str, Any]:
         "f1": fmean(f1),
         "total": len(results),
         "metric": results["metric"][0],
-        "f1_interval": interval(f1, results["passage"].to_numpy()),
+        "f1_interval": bootstrap_interval(f1, results["passage"].to_numpy()),
         **{
             name: calibration_error(results[column].to_numpy(), exact / 100) if scored else None
             for name, column in (("calibration_error", "score"), ("calibration_error_before", "raw_score"))

@@ -5,7 +5,7 @@ from typing import Any
 
 from spanflow.qa_model.data.formats import Columns, Files, read_rows
 from spanflow.qa_model.errors import SpanflowError
-from spanflow.qa_model.evaluation.metrics import mark, matched
+from spanflow.qa_model.evaluation.metrics import matched, squad_scores
 
 
 def score(gold: Files, predictions: Mapping[str, str], columns: Columns) -> dict[str, Any]:
@@ -19,6 +19,6 @@ def score(gold: Files, predictions: Mapping[str, str], columns: Columns) -> dict
             questions.append((row.id or row.place, row.question, row.context))
             answers.append([label.text for label in row.answers])
     found = matched(questions, predictions)
-    marks = mark([text for _, text, _ in questions], answers, found)
+    marks = squad_scores([text for _, text, _ in questions], answers, found)
     unknown = predictions.keys() - {id for id, _, _ in questions}
     return {**marks.summary(), "missing": found.count(None), "unknown": len(unknown)}

@@ -3,7 +3,7 @@
 from bisect import bisect_left
 
 from spanflow.qa_model.data.questions import QuestionSet
-from spanflow.qa_model.data.scripts import words
+from spanflow.qa_model.data.text import words
 
 _ASKING = {
     **{word: word for word in ("what", "which", "who", "when", "where", "why", "how")},

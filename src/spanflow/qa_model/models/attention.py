@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn.attention import varlen
 
 from spanflow.qa_model import devices
-from spanflow.qa_model.models import thinning
+from spanflow.qa_model.models import sampled_backprop
 
 _WIDTH_MULTIPLE, _MAX_WIDTH = 8, 256  # of a head, for the flash kernel
 
@@ -60,11 +60,11 @@ def looped_attention(
     """One call for each sequence, which costs a CPU nothing extra."""
     lengths = [length for length in given["boundaries"].diff().tolist() if length]
     queries, keys, values = (tensor.split(lengths, dim=2) for tensor in (query, key, value))
-    thinned, attended = thinning.is_thinned(module), []
+    thinned, attended = sampled_backprop.uses_sampled_backprop(module), []
     for length, q, k, v in zip(lengths, queries, keys, values):
         visible = _nearer_than(given.get("sliding_window"), length)
         if thinned and visible is None:
-            result = thinning.attend(q, k, v, scale=given["scaling"])
+            result = sampled_backprop.attend(q, k, v, scale=given["scaling"])
         else:
             result = F.scaled_dot_product_attention(q, k, v, attn_mask=visible, scale=given["scaling"])
         attended.append(result.transpose(1, 2))

@@ -79,7 +79,7 @@ class SpanModel(nn.Module, ABC):
         yield from finished
 
     def _started_batches(self, windows: Windows) -> Iterator[tuple[Ints, Tensor]]:
-        waiting = windows.plan(self.layout, _BATCH_TOKENS[self.device.type])
+        waiting = windows.make_batches(self.layout, _BATCH_TOKENS[self.device.type])
         while waiting:
             rows = waiting.pop()
             try:
@@ -93,6 +93,6 @@ class SpanModel(nn.Module, ABC):
                 yield rows, logits
 
 
-def within(lengths: Tensor, width: int) -> Tensor:
+def length_mask(lengths: Tensor, width: int) -> Tensor:
     """[B, width]: true on real tokens and false on padding."""
     return torch.arange(width, device=lengths.device) < lengths[:, None]

@@ -7,8 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from spanflow.qa_model.models.lstm import RowLSTM
-from spanflow.qa_model.models.word_model import Text, WordModel
+from spanflow.qa_model.models.lstm import MaskedLSTM
+from spanflow.qa_model.models.word_model import Embedded, WordModel
 
 
 class Head(nn.Module):
@@ -30,12 +30,12 @@ class Bilinear(WordModel):
     bidirectional = True
 
     def build(self, inputs: int, hidden: int) -> None:
-        self.encoder = RowLSTM(inputs, hidden, self.bidirectional)
+        self.encoder = MaskedLSTM(inputs, hidden, self.bidirectional)
         width = self.encoder.width
         self.similarity = nn.Linear(width, width, bias=False)
         self.start, self.end = Head(width, hidden, self.dropout), Head(width, hidden, self.dropout)
 
-    def point(self, question: Text, passage: Text, passage_of: Tensor) -> tuple[Tensor, Tensor]:
+    def point(self, question: Embedded, passage: Embedded, passage_of: Tensor) -> tuple[Tensor, Tensor]:
         rows = torch.arange(len(passage_of), device=passage_of.device)
         forwards, backwards = self.encoder(*question).tensor_split([self.config.hidden], dim=-1)
         summary = self.dropout(torch.cat([forwards[rows, question.lengths - 1], backwards[:, 0]], dim=-1))  # [B, 2H]

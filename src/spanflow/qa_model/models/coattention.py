@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from spanflow.qa_model.models.base import within
-from spanflow.qa_model.models.lstm import RowLSTM
-from spanflow.qa_model.models.word_model import Text, WordModel
+from spanflow.qa_model.models.base import length_mask
+from spanflow.qa_model.models.lstm import MaskedLSTM
+from spanflow.qa_model.models.word_model import Embedded, WordModel
 
 
 class HighwayMaxout(nn.Module):
@@ -35,23 +35,23 @@ class HighwayMaxout(nn.Module):
 
 class Coattention(WordModel):
     def build(self, inputs: int, hidden: int) -> None:
-        self.encoder = RowLSTM(inputs, hidden, self.bidirectional)
+        self.encoder = MaskedLSTM(inputs, hidden, self.bidirectional)
         width = self.encoder.width
         self.sentinels = nn.Parameter(torch.zeros(2, width))
         self.project = nn.Linear(width, width)
         widths = [3 * width] + [2 * hidden] * (self.config.layers - 1)
-        self.fusion = nn.ModuleList(RowLSTM(each, hidden, bidirectional=True) for each in widths)
+        self.fusion = nn.ModuleList(MaskedLSTM(each, hidden, bidirectional=True) for each in widths)
         self.cell = nn.LSTMCell(4 * hidden, hidden)
         self.start, self.end = HighwayMaxout(hidden, self.config.pool), HighwayMaxout(hidden, self.config.pool)
         self.outside = nn.Parameter(torch.zeros(2))
 
-    def point(self, question: Text, passage: Text, passage_of: Tensor) -> tuple[Tensor, Tensor]:
+    def point(self, question: Embedded, passage: Embedded, passage_of: Tensor) -> tuple[Tensor, Tensor]:
         lengths = passage.lengths[passage_of]
         states = self.dropout(self.encoder(*passage)).index_select(0, passage_of)
         fused = self.coattend(self.dropout(self.encoder(*question)), question.lengths, states, lengths)
         for depth, layer in enumerate(self.fusion):
             fused = self.dropout(layer(fused, lengths)) + (fused if depth else 0)
-        rounds = self.decode(fused, within(lengths, fused.shape[1]))
+        rounds = self.decode(fused, length_mask(lengths, fused.shape[1]))
         return (
             (torch.cat(rounds, dim=-1), self.outside.repeat(len(rounds)))
             if self.training
@@ -63,8 +63,10 @@ class Coattention(WordModel):
         d, q = (torch.cat([s.expand(len(x), 1, -1), x], dim=1) for s, x in zip(self.sentinels, (states, asked)))
         q = self.project(q).tanh()
         affinity = d @ q.mT  # [B, 1 + L, 1 + Q]
-        over_passage = affinity.masked_fill(~within(lengths + 1, d.shape[1])[..., None], -torch.inf).softmax(dim=1)
-        over_question = affinity.masked_fill(~within(asked_lengths + 1, q.shape[1])[:, None], -torch.inf).softmax(dim=2)
+        over_passage = affinity.masked_fill(~length_mask(lengths + 1, d.shape[1])[..., None], -torch.inf).softmax(dim=1)
+        over_question = affinity.masked_fill(~length_mask(asked_lengths + 1, q.shape[1])[:, None], -torch.inf).softmax(
+            dim=2
+        )
         summaries = torch.cat([q, over_passage.mT @ d], dim=-1)  # [B, 1 + Q, 2 * width]
         return torch.cat([states, over_question[:, 1:] @ summaries], dim=-1)
 

@@ -6,7 +6,7 @@ torch's packed sequences do the same, but leave the fused CPU kernel. Reversing 
 import torch
 from torch import Tensor, nn
 
-from spanflow.qa_model.models.base import within
+from spanflow.qa_model.models.base import length_mask
 
 
 def _in_fp32(lstm: nn.LSTM, x: Tensor) -> Tensor:
@@ -15,7 +15,7 @@ def _in_fp32(lstm: nn.LSTM, x: Tensor) -> Tensor:
         return lstm(x.float())[0]
 
 
-class RowLSTM(nn.Module):
+class MaskedLSTM(nn.Module):
     def __init__(self, inputs: int, hidden: int, bidirectional: bool) -> None:
         super().__init__()
         self.forwards = nn.LSTM(inputs, hidden, batch_first=True)
@@ -29,5 +29,5 @@ class RowLSTM(nn.Module):
             return states
         row = torch.arange(x.shape[0], device=x.device)[:, None]
         at = torch.arange(x.shape[1], device=x.device)
-        mirror = torch.where(within(lengths, x.shape[1]), lengths[:, None] - 1 - at, at)
+        mirror = torch.where(length_mask(lengths, x.shape[1]), lengths[:, None] - 1 - at, at)
         return torch.cat([states, _in_fp32(self.backwards, x[row, mirror])[row, mirror]], dim=-1)

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from spanflow.qa_model.data.subwords import Joined
+from spanflow.qa_model.data.tokenization.subword import Joined
 from spanflow.qa_model.data.tokens import Ints
 
 Array = TypeVar("Array", np.ndarray, Tensor)

@@ -7,13 +7,13 @@ import torch
 from torch import Tensor, nn
 
 from spanflow.qa_model import devices
-from spanflow.qa_model.data.subwords import Joined, SubwordTokenizer
+from spanflow.qa_model.data.tokenization.subword import Joined, SubwordTokenizer
 from spanflow.qa_model.data.windows import Batch
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.hub import pretrained, pretrained_network
 from spanflow.qa_model.models.attention import attention_for
 from spanflow.qa_model.models.base import SpanModel
-from spanflow.qa_model.models.families import PACKED_FAMILIES, first_position
+from spanflow.qa_model.models.bert_family import PACKED_FAMILIES, first_position
 from spanflow.qa_model.models.packing import Packed, Padded, Shape, into_slots, pack, pad
 
 _ROW_MULTIPLE = 16  # torch keeps a CPU kernel for each length of row that it meets, which adds up to gigabytes

@@ -11,13 +11,11 @@ import torch.nn.functional as F
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
-from spanflow.qa_model.data.fine_words import WORD_TOKENIZERS
+from spanflow.qa_model.data.tokenization.word import UNKNOWN, WORD_TOKENIZERS, WordTokenizer
 from spanflow.qa_model.data.tokens import Ints
 from spanflow.qa_model.data.windows import Batch
-from spanflow.qa_model.data.words import UNKNOWN, WordTokenizer
 from spanflow.qa_model.files import read_json, write_json
-from spanflow.qa_model.models.base import SpanModel, within
-from spanflow.qa_model.models.matching import MATCHES, matches
+from spanflow.qa_model.models.base import SpanModel, length_mask
 
 
 @dataclass(frozen=True)
@@ -32,7 +30,7 @@ class WordConfig:
     rounds: int = 4
 
 
-class Text(NamedTuple):
+class Embedded(NamedTuple):
     vectors: Tensor  # [rows, longest, inputs]
     lengths: Tensor  # [rows]
 
@@ -55,7 +53,7 @@ class WordModel(SpanModel):
     def build(self, inputs: int, hidden: int) -> None: ...
 
     @abstractmethod
-    def point(self, question: Text, passage: Text, passage_of: Tensor) -> tuple[Tensor, Tensor]:
+    def point(self, question: Embedded, passage: Embedded, passage_of: Tensor) -> tuple[Tensor, Tensor]:
         """Logits for the passage's tokens, [B, L, 2], and for a position outside it, [2].
 
         In training, a decoder that works in rounds gives two for each round.
@@ -71,7 +69,7 @@ class WordModel(SpanModel):
             torch.tensor(numbers, device=self.device),
         )
         logits, outside = self.point(self._embed(*asked, read[0]), self._embed(*read, asked[0]), passage_of)
-        real = within(read[1][passage_of], logits.shape[1])
+        real = length_mask(read[1][passage_of], logits.shape[1])
         logits = logits.float().masked_fill(~real[..., None], -torch.inf)
         return torch.cat([outside.float().expand(len(logits), 1, -1), logits], dim=1)
 
@@ -82,12 +80,12 @@ class WordModel(SpanModel):
             padded[: len(text)] = text
         return torch.from_numpy(ids).to(self.device), torch.tensor(lengths, device=self.device)
 
-    def _embed(self, ids: Tensor, lengths: Tensor, other_ids: Tensor) -> Text:
+    def _embed(self, ids: Tensor, lengths: Tensor, other_ids: Tensor) -> Embedded:
         shapes = self.tokenizer.shapes
         parts = [self.embedding(ids // shapes), F.one_hot(ids % shapes, shapes)[..., 1:]]
         if self.config.match:
             parts.append(matches(ids // shapes, other_ids // shapes, self.embedding.weight))
-        return Text(torch.cat(parts, dim=-1), lengths)
+        return Embedded(torch.cat(parts, dim=-1), lengths)
 
     def word_embeddings(self) -> nn.Module:
         return self.embedding
@@ -104,3 +102,23 @@ class WordModel(SpanModel):
         model = cls(config, WORD_TOKENIZERS[config.tokenizer].load(folder), weights["embedding.weight"])
         model.load_state_dict(weights)
         return model
+
+
+# Telling each word whether the other text has it too, which a small model is slow to learn from vectors alone.
+
+MATCHES = 3
+
+
+@torch.no_grad()
+def matches(rows: Tensor, other: Tensor, table: Tensor) -> Tensor:
+    """For the words `rows`, [B, L], against the words `other`, [B, Q], as rows of the `table` of vectors: [B, L, 3].
+
+    They are: whether the word is in the other text; the same, shared among its occurrences here; and its likeness to
+    the closest word there. That is weighted by the word's place in the table, which has the commonest words first.
+    """
+    same = (rows[:, :, None] == other[:, None]) & (rows != UNKNOWN)[..., None]  # [B, L, Q]
+    shared = same / same.sum(dim=1, keepdim=True).clamp(min=1)
+    likeness = F.normalize(table[rows], dim=-1) @ F.normalize(table[other], dim=-1).mT
+    rarity = other.log1p() / 10
+    closest = (likeness.clamp(min=0) ** 2 * rarity[:, None]).amax(dim=2)
+    return torch.stack([same.any(dim=2), shared.amax(dim=2), closest], dim=-1)

@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from spanflow.qa_model.files import replacing
+from spanflow.qa_model.files import atomic_write
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +24,7 @@ class Checkpoint:
 
     def save(self, state: dict[str, Any]) -> None:
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(self.path) as draft, draft.open("wb") as file:
+        with atomic_write(self.path) as draft, draft.open("wb") as file:
             try:
                 torch.save(state, file)
             except RuntimeError as error:  # torch buries a full disk under an error of its own

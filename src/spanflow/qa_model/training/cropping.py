@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from spanflow.qa_model.data.subwords import SubwordTokenizer
+from spanflow.qa_model.data.tokenization.subword import SubwordTokenizer
 from spanflow.qa_model.data.tokens import Ints
 from spanflow.qa_model.data.windows import Batch, Windows
 

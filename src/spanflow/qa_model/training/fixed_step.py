@@ -17,10 +17,10 @@ from torch import Tensor
 from spanflow.qa_model.data.windows import Batch
 from spanflow.qa_model.devices import cast_parameters, to_device
 from spanflow.qa_model.models import Transformer
-from spanflow.qa_model.models.families import layers_of
+from spanflow.qa_model.models.bert_family import layers_of
 from spanflow.qa_model.models.packing import Packed, Shape, pack
 from spanflow.qa_model.models.transformer import packed_logits
-from spanflow.qa_model.training import ranks
+from spanflow.qa_model.training import distributed
 from spanflow.qa_model.training.loss import Loss, Targets
 from spanflow.qa_model.training.optimizer import Optimizer
 
@@ -39,7 +39,9 @@ class FixedStep:
             master.grad = gradient
         self.inputs: list[Tensor] = []
         self.replay: Callable[[], Tensor] | None = None  # of a graph of `run`
-        self.updates_in_run = ranks.world() == 1  # ranks exchange their gradients first, which no graph holds
+        self.updates_in_run = (
+            distributed.world_size() == 1
+        )  # ranks exchange their gradients first, which no graph holds
 
     def step(self, batch: Batch, targets: Targets[np.ndarray]) -> Tensor:
         """The start loss, the end loss and the gradient's norm, [3]."""

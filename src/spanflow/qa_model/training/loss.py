@@ -33,7 +33,7 @@ class Loss:
         """The start loss and the end loss, [2]."""
         losses = span_loss(logits, targets.slots[:, 0], self.padded_to, self.distance)
         if self.teacher_weight:
-            taught = teacher_loss(logits, targets.slots[:, 1:], targets.teacher_logits)
+            taught = distillation_loss(logits, targets.slots[:, 1:], targets.teacher_logits)
             losses = losses.lerp(taught, self.teacher_weight)
         return targets.weight * losses
 
@@ -56,7 +56,7 @@ def span_loss(logits: Tensor, labels: Tensor, padded_to: int | None, distance: f
     return losses.sum(dim=0).view(rounds, 2).mean(dim=0)
 
 
-def teacher_loss(logits: Tensor, slots: Tensor, teachers: Tensor) -> Tensor:
+def distillation_loss(logits: Tensor, slots: Tensor, teachers: Tensor) -> Tensor:
     """Cross-entropy against the logits `teachers` that a teacher gives these `slots`, both [B, K, 2], softened."""
     rounds = logits.shape[2] // 2
     own = (logits / _TEMPERATURE).log_softmax(dim=1).gather(1, slots.repeat(1, 1, rounds))

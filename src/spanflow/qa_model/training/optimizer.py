@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from spanflow.qa_model.models import SpanModel
-from spanflow.qa_model.training import ranks
+from spanflow.qa_model.training import distributed
 
 if TYPE_CHECKING:
     from spanflow.qa_model.settings import TrainSettings
@@ -39,7 +39,9 @@ class Optimizer:
 
     def update(self, losses: Tensor) -> Tensor:
         """Takes this rank's start and end loss. Gives those of all the ranks and the gradient's norm, [3]."""
-        ranks.add_up([losses, *(parameter.grad for parameter in self.parameters if parameter.grad is not None)])
+        distributed.all_reduce_sum(
+            [losses, *(parameter.grad for parameter in self.parameters if parameter.grad is not None)]
+        )
         self.scaler.unscale_(self.adamw)
         norm = nn.utils.clip_grad_norm_(self.parameters, self.clip, foreach=self.device.type != "mps")
         self.scaler.step(self.adamw)

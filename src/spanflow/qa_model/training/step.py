@@ -17,15 +17,15 @@ from spanflow.qa_model.data.windows import Windows, fill_batches
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.models import SpanModel, Transformer
 from spanflow.qa_model.models.packing import Shape
-from spanflow.qa_model.models.thinning import thinned
-from spanflow.qa_model.training import ranks
-from spanflow.qa_model.training.budget import Pace
-from spanflow.qa_model.training.capture import Example, capture
+from spanflow.qa_model.models.sampled_backprop import sampled_backprop
+from spanflow.qa_model.training import distributed
 from spanflow.qa_model.training.cropping import Cropper
+from spanflow.qa_model.training.cuda_graph import Example, capture
+from spanflow.qa_model.training.distillation import SoftTargets
 from spanflow.qa_model.training.fixed_step import FixedStep
-from spanflow.qa_model.training.lessons import Lessons
 from spanflow.qa_model.training.loss import Loss, Targets
 from spanflow.qa_model.training.optimizer import Optimizer
+from spanflow.qa_model.training.schedule import StepConfig
 
 if TYPE_CHECKING:
     from spanflow.qa_model.settings import TrainSettings
@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 _TOKEN_MULTIPLE = 128  # of a captured step, to fill the tiles of a matrix product
 
 
-class Stepper:
+class TrainStep:
     def __init__(
         self,
         model: SpanModel,
@@ -42,7 +42,7 @@ class Stepper:
         labels: Ints,
         settings: TrainSettings,
         window: int,
-        lessons: Lessons | None = None,
+        lessons: SoftTargets | None = None,
     ) -> None:
         self.model, self.windows, self.labels, self.lessons = model, windows, labels, lessons
         self.loss = Loss(
@@ -59,11 +59,11 @@ class Stepper:
         self.kind = "uncaptured"
         self.pieces = 1
 
-    def plan(self, batch_tokens: int, rng: np.random.Generator) -> list[Ints]:
+    def make_batches(self, batch_tokens: int, rng: np.random.Generator) -> list[Ints]:
         """An epoch's batches. A graph pays for its largest at every step, so there none may overshoot."""
         if self.capturable:
             return fill_batches(rng.permutation(len(self.windows)), self.lengths, batch_tokens)
-        return self.windows.plan(self.model.layout, batch_tokens, rng)
+        return self.windows.make_batches(self.model.layout, batch_tokens, rng)
 
     def capture(self, plan: list[Ints], compiled: bool) -> None:
         """From now on, replay a graph for any batch that is no larger than those of `plan`, if the device can."""
@@ -88,7 +88,7 @@ class Stepper:
         self.captured = None
         self.model.zero_grad()
 
-    def step(self, rows: Ints, pace: Pace) -> Tensor:
+    def step(self, rows: Ints, pace: StepConfig) -> Tensor:
         """The start loss, the end loss and the gradient's norm, [3]."""
         self.optimizer.set_rate(pace.learning_rate)
         share, weight = self._share(rows)
@@ -96,7 +96,7 @@ class Stepper:
             return self.captured.step(*self._example(share, weight))
         self.model.train()
         encoder = self.cpu_encoder if pace.hurried else None
-        with thinned(encoder.network) if encoder and encoder.known_family else nullcontext():
+        with sampled_backprop(encoder.network) if encoder and encoder.known_family else nullcontext():
             losses = self._gradients(share, weight, cropped=bool(encoder) and pace.cropped)
         return self.optimizer.update(losses)
 
@@ -104,7 +104,7 @@ class Stepper:
         """This rank's windows, about as many tokens as any other's, and the weight of each in the loss."""
         ends = np.cumsum(self.lengths[rows])
         middles = ends - self.lengths[rows] / 2
-        share = rows[middles * ranks.world() // ends[-1] == ranks.rank()]
+        share = rows[middles * distributed.world_size() // ends[-1] == distributed.rank()]
         # A rank with no share must still have gradients to exchange, so it runs one window at no weight.
         return (share, 1 / len(rows)) if len(share) else (rows[:1], 0.0)
 

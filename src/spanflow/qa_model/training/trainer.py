@@ -22,14 +22,14 @@ from spanflow.qa_model.data.tokens import Ints
 from spanflow.qa_model.data.windows import Windows
 from spanflow.qa_model.devices import seed_generators
 from spanflow.qa_model.errors import SpanflowError
+from spanflow.qa_model.inference.reader import Reader
 from spanflow.qa_model.models import SpanModel
-from spanflow.qa_model.reader import Reader
-from spanflow.qa_model.reading import Reading
-from spanflow.qa_model.training import ranks
-from spanflow.qa_model.training.budget import Budget, Pace
+from spanflow.qa_model.reader_config import ReaderConfig
+from spanflow.qa_model.training import distributed
 from spanflow.qa_model.training.checkpoint import Checkpoint, deferred_signals
-from spanflow.qa_model.training.lessons import Lessons
-from spanflow.qa_model.training.step import Stepper
+from spanflow.qa_model.training.distillation import SoftTargets
+from spanflow.qa_model.training.schedule import Schedule, StepConfig
+from spanflow.qa_model.training.step import TrainStep
 from spanflow.qa_model.training.validation import validate
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ _CHARACTERS_IN_A_TOKEN = 4  # roughly
 
 
 @dataclass
-class Progress:
+class TrainState:
     step: int = 0
     epoch: int = 0
     batch: int = 0  # within the epoch
@@ -65,31 +65,31 @@ class Trainer:
         model: SpanModel,
         examples: tuple[Windows, Ints],
         validation: QuestionSet,
-        reading: Reading,
+        reading: ReaderConfig,
         settings: TrainSettings,
-        adapting: bool = False,
-        lessons: Lessons | None = None,
+        warm_start: bool = False,
+        lessons: SoftTargets | None = None,
         bar: Sequence[float] = (),
     ) -> None:
         """A `bar` splits the budget into equal parts. Training stops after one if its F1 is below the bar's."""
         self.model, self.windows, self.reading, self.settings = model, examples[0], reading, settings
         self.validation, self.bar = validation, bar
-        self.stepper = Stepper(model, *examples, settings, reading.window, lessons)
+        self.stepper = TrainStep(model, *examples, settings, reading.window, lessons)
         self.tokens = self.windows.tokens()
         on_cuda = model.device.type == "cuda"
-        self.budget = Budget(settings, int(self.tokens.sum()), model.describe()[1], adapting, on_cuda)
+        self.budget = Schedule(settings, int(self.tokens.sum()), model.describe()[1], warm_start, on_cuda)
         self.plan = self._plan(0)
         self.per_epoch = len(self.plan)
         self.log_every = min(max(self.budget.steps(self.per_epoch) // 50, 1), 25)
         self.validation_tokens = sum(map(len, validation.contexts)) / _CHARACTERS_IN_A_TOKEN
-        self.progress = Progress(spent=1.0, validation_due=True) if settings.max_steps == 0 else Progress()
+        self.progress = TrainState(spent=1.0, validation_due=True) if settings.max_steps == 0 else TrainState()
         self.best_weights: dict[str, Tensor] = {}
         self.recent: list[tuple[Tensor, Ints, float]] = []  # losses, rows and start of the steps not yet logged
         self.setup_seconds = 0.0
 
-    def run(self, checkpoint: Checkpoint, report: Callable[[Progress], None] = lambda _: None) -> Reading:
+    def run(self, checkpoint: Checkpoint, report: Callable[[TrainState], None] = lambda _: None) -> ReaderConfig:
         """Leave the model with its best weights, and return the reading that was fitted to them."""
-        if state := ranks.from_leader(checkpoint.load):
+        if state := distributed.broadcast_from_rank0(checkpoint.load):
             self._resume(state)
         progress = self.progress
         if progress.spent < 1:
@@ -103,25 +103,25 @@ class Trainer:
         assert progress.best
         self.stepper.release()
         self.model.load_state_dict(self.best_weights, strict=False)
-        return Reading.of(progress.best["reading"])
+        return ReaderConfig.of(progress.best["reading"])
 
     def _set_up(self) -> None:
         """The time that capturing takes is not charged to a budget in minutes."""
         began, steps = time.monotonic(), self.budget.steps(self.per_epoch)
-        self.stepper.capture(self.plan, compiled=self.budget.repays_compiling(self.per_epoch, ranks.world()))
+        self.stepper.capture(self.plan, compiled=self.budget.repays_compiling(self.per_epoch, distributed.world_size()))
         self.setup_seconds = time.monotonic() - began
         self.progress.step_kind = self.stepper.kind
         kind = f", {self.stepper.kind}" if self.stepper.capturable else ""
         log.info("train: up to %s steps of %s tokens%s.", f"{steps:,}", f"{self.budget.batch_tokens:,}", kind)
 
     def _train_until_validation(
-        self, checkpoint: Checkpoint, report: Callable[[Progress], None], clock: Callable[[], tuple[float, bool]]
+        self, checkpoint: Checkpoint, report: Callable[[TrainState], None], clock: Callable[[], tuple[float, bool]]
     ) -> None:
         """`clock` gives the seconds spent and whether to stop. A checkpoint comes last, so validating risks nothing."""
         progress, saved_at = self.progress, self.progress.seconds
         while not progress.validation_due:
             self._step()
-            progress.seconds, stopping = ranks.from_leader(clock)
+            progress.seconds, stopping = distributed.broadcast_from_rank0(clock)
             progress.spent = self.budget.spent(progress.step, self.per_epoch, progress.seconds)
             periodic = progress.batch == 0 or progress.step % self.settings.validate_every == 0
             periodic = periodic and self.budget.can_spare(self.validation_tokens, progress.step, progress.seconds)
@@ -132,7 +132,7 @@ class Trainer:
             if save or progress.step % self.log_every == 0:
                 self._log(clock)
             if save:
-                ranks.from_leader(lambda: checkpoint.save(self._state()))
+                distributed.broadcast_from_rank0(lambda: checkpoint.save(self._state()))
                 saved_at = progress.seconds
             report(progress)
             if stopping:
@@ -140,15 +140,15 @@ class Trainer:
 
     def _plan(self, epoch: int) -> list[Ints]:
         rng = np.random.default_rng([self.settings.seed, epoch])
-        return self.stepper.plan(self.budget.batch_tokens, rng)
+        return self.stepper.make_batches(self.budget.batch_tokens, rng)
 
-    def _pace(self) -> Pace:
+    def _pace(self) -> StepConfig:
         return self.budget.pace(self.progress.step + 0.5, self.per_epoch, self.progress.seconds)
 
     def _step(self) -> None:
         progress, began = self.progress, time.monotonic()
         rows = self.plan[progress.batch]
-        seed_generators(hash((self.settings.seed, progress.step, ranks.rank())), self.model.device)
+        seed_generators(hash((self.settings.seed, progress.step, distributed.rank())), self.model.device)
         pace = self._pace()
         self.recent.append((self.stepper.step(rows, pace), rows, began))
         progress.peak_rate = max(progress.peak_rate, pace.learning_rate)
@@ -163,7 +163,7 @@ class Trainer:
         self.recent = []
         start, end, norm = torch.stack(losses).mean(dim=0).tolist()
         seconds = time.monotonic() - began[0]
-        self.progress.seconds, _ = ranks.from_leader(clock)
+        self.progress.seconds, _ = distributed.broadcast_from_rank0(clock)
         if not math.isfinite(start + end + norm):
             raise SpanflowError(
                 f"The loss is not finite at step {self.progress.step}, so no model was made. Lower train.learning_rate."
@@ -184,7 +184,9 @@ class Trainer:
 
     def _validate(self) -> None:
         progress, patience = self.progress, self.settings.patience
-        marks, reading = ranks.from_leader(lambda: validate(Reader(self.model, self.reading), self.validation))
+        marks, reading = distributed.broadcast_from_rank0(
+            lambda: validate(Reader(self.model, self.reading), self.validation)
+        )
         f1 = marks.mean_f1
         scores = {"validation_f1": f1, "validation_exact_match": marks.mean_exact_match}
         progress.curve.append({"step": progress.step, **scores})
@@ -225,7 +227,7 @@ class Trainer:
         if state["device"] != self._device_kind():
             log.warning("The checkpoint was made on another kind of device, so training starts again.")
             return
-        self.progress, self.best_weights = Progress(**state["progress"]), state["best_weights"]
+        self.progress, self.best_weights = TrainState(**state["progress"]), state["best_weights"]
         self.model.load_state_dict(state["weights"], strict=False)
         self.stepper.optimizer.load_state_dict(state["optimizer"])
         self.plan = self._plan(self.progress.epoch)

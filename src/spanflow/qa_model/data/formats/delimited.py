@@ -7,8 +7,7 @@ from itertools import count
 from pathlib import Path
 
 from spanflow.qa_model.data.formats.columns import Columns
-from spanflow.qa_model.data.formats.files import open_text
-from spanflow.qa_model.data.formats.rows import Row
+from spanflow.qa_model.data.formats.rows import Row, open_text
 from spanflow.qa_model.data.formats.tables import Grid, find_header, grid_rows
 
 _SEPARATORS = ",\t;|"

@@ -9,9 +9,8 @@ from typing import Any
 
 from spanflow.qa_model.data.formats.columns import Columns, ShapeError, by_role
 from spanflow.qa_model.data.formats.fields import to_row
-from spanflow.qa_model.data.formats.files import open_text
 from spanflow.qa_model.data.formats.label_studio import is_task, task_row
-from spanflow.qa_model.data.formats.rows import Row
+from spanflow.qa_model.data.formats.rows import Row, open_text
 from spanflow.qa_model.data.formats.squad import article_rows, hub_mrqa_rows, paragraph_rows
 
 Records = Iterable[tuple[str, Any]]  # each with its place

@@ -1,0 +1,1 @@
+"""The tokenizers, and the stage that writes a tokenized corpus."""

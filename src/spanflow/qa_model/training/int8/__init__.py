@@ -1,0 +1,1 @@
+"""Making the int8 ONNX form of a trained transformer."""

@@ -1,0 +1,1 @@
+"""The stage cache: its keys, its folder on this machine, its shared mirror, and pruning."""

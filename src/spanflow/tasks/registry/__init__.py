@@ -1,0 +1,1 @@
+"""Everything kept in MLflow: runs, model versions, and the history of the champion."""

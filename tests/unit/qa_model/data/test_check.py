@@ -1,0 +1,76 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from spanflow import SpanflowError
+from spanflow.qa_model.data.check import MOVED, RESPELT, check, locate
+from tests.support.data import article, write_squad
+
+
+@pytest.mark.parametrize(
+    ("context", "label", "offset", "start", "text", "repair"),
+    [
+        ("a cat, a cat", "cat", 9, 9, "cat", None),
+        ("a cat sat", " cat ", 1, 2, "cat", None),
+        ("cat\r\nand\r\nanother cat", "cat", 16, 18, "cat", MOVED),  # short by one for each \r\n
+        ("🙂🙂 dog and dog", "dog", 5, 3, "dog", MOVED),  # counted in UTF-16 units
+        ("in 1200, aged 12", "12", None, 14, "12", None),
+        ("it’s here, it's there", "it's", 0, 0, "it’s", RESPELT),
+        ("a dose of 5 µg daily", "5 \ufffdg", 10, 10, "5 µg", RESPELT),
+        ("in New\u00a0 York today", "New York", 3, 3, "New\u00a0 York", RESPELT),
+        ("she said “no” twice", '"no"', None, 9, "“no”", RESPELT),
+        ("the cat", "cat", -1, 4, "cat", MOVED),
+        ("the cat", "cat", 900, 4, "cat", MOVED),
+    ],
+)
+def test_an_answer_is_found_and_taken_from_the_passage(context, label, offset, start, text, repair):
+    found = locate(label, offset, context)
+    assert (found.start, context[found.start : found.end], found.repair) == (start, text, repair)
+
+
+@pytest.mark.parametrize(("context", "label"), [("in 1984", "1985"), ("the cat", "dog"), ("the cat", "cats")])
+def test_another_answer_is_not_taken_for_a_look_alike(context, label):
+    assert locate(label, 3, context) is None
+
+
+@given(st.text(min_size=1), st.data())
+def test_a_right_offset_is_never_moved(context, data):
+    start = data.draw(st.integers(0, len(context) - 1))
+    label = context[start : data.draw(st.integers(start + 1, len(context)))]
+    if label.strip():
+        found = locate(label, start, context)
+        assert (context[found.start : found.end], found.repair) == (label.strip(), None)
+        assert start <= found.start < start + len(label)
+
+
+def test_every_question_is_kept_or_rejected_with_its_place(tmp_path):
+    qas = [
+        {"id": 1, "question": "Who?", "answers": [{"text": "Ada", "answer_start": 0}]},
+        {"id": 1, "question": "What?", "answers": [{"text": "maps", "answer_start": 2}]},
+        {"question": "When?", "answers": []},
+        {"id": 4, "question": "Where?", "answers": [{"text": "Rome", "answer_start": 0}]},
+        {"id": 5, "question": " ", "answers": []},
+        {"id": 6, "question": "Why?"},
+        {"id": 7, "question": "\ud83d?", "answers": []},
+    ]
+    write_squad(tmp_path / "a.json", [{"paragraphs": [{"context": "Ada drew maps.", "qas": qas}]}])
+    checked = check([("a.json", tmp_path / "a.json")])
+    assert checked.counts() == {"passages": 1, "questions": 3, "unanswerable": 1, "repaired": 1, "rejected": 4}
+    assert [(each.text, each.start) for each in checked.kept.questions] == [("Who?", 0), ("What?", 9), ("When?", None)]
+    assert checked.rejected[0] == ("a.json", "data[0].paragraphs[0].qas[3]", "4", "the answer is not in the passage")
+    with pytest.raises(SpanflowError, match="4 of 7 questions were rejected"):
+        checked.require(0.05)
+
+
+def test_two_files_that_count_from_one_lose_and_merge_nothing(tmp_path):
+    for number in (1, 2):
+        one = article(number)
+        one["paragraphs"][0]["qas"][0]["id"] = 1
+        write_squad(tmp_path / f"{number}.json", [one])
+    kept = check([(path.name, path) for path in tmp_path.glob("*.json")]).kept
+    assert (len(kept), [each.id for each in kept.questions].count("1")) == (4, 2)
+
+
+def test_all_of_covid_qa_is_accounted_for(real_data):
+    counts = check([("covid", real_data / "other/covid-qa.json.gz")]).counts()
+    assert (counts["questions"], counts["repaired"], counts["rejected"]) == (1380, 234, 0)
