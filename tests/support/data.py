@@ -2,7 +2,6 @@
 
 import json
 import random
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -92,43 +91,68 @@ ENOUGH_FOR_INT8 = {"ingest.validation": 0.3, "train.max_steps": 30}  # with 400 
 UNTRAINED = {"train.max_steps": 1, "train.learning_rate": 1e-7}
 
 
-@pytest.fixture
-def prepared(tmp_path, vectors):
-    """Make a `Job` with the library alone."""
-    from spanflow.qa_model.data.filter import filter_by_length
-    from spanflow.qa_model.data.ingest import ingest
+def prepare_job(folder, preset, articles, changes=None, *, vectors=None, only=None):
+    """Prepare SQuAD `articles` in `folder`, and return the job and the filter stage's counts.
+
+    With `only`, those training questions alone are both the training and the validation split.
+    """
+    from benchmarks.prepared_data import ingest_files, job_in, tokenize_and_filter
     from spanflow.qa_model.data.questions import QuestionSet
-    from spanflow.qa_model.data.tokenization.corpus import tokenize_subwords, tokenize_words
-    from spanflow.qa_model.hub import revision_of
-    from spanflow.qa_model.overrides import resolve_settings
-    from spanflow.qa_model.training.train import Job
+
+    job = job_in(folder, preset, changes)
+    write_squad(folder / "data.json", articles)
+    ingest_files(job, folder / "data.json")
+    if only:
+        questions = QuestionSet.read(job.ingested / "train").take(only)
+        questions.write(job.ingested / "train")
+        questions.write(job.ingested / "validation")
+    is_word_model = job.settings.model.architecture != "transformer"
+    return job, tokenize_and_filter(job, vectors if is_word_model else None)
+
+
+@pytest.fixture
+def prepared(tmp_path_factory, vectors):
+    """A function that prepares articles and returns the job. Its `facts` are the filter's counts of the last call."""
 
     def prepare(preset, articles, changes=None, only=None):
-        settings, root = resolve_settings(preset, changes), tmp_path / f"job-{len(list(tmp_path.glob('job-*')))}"
-        ingested, tokenized, filtered = folders = [root / name for name in ("ingested", "tokenized", "filtered")]
-        for folder in folders:
-            folder.mkdir(parents=True)
-        write_squad(root / "data.json", articles)
-        ingest([("data.json", root / "data.json")], [], settings.ingest, ingested)
-        if only:
-            few = QuestionSet.read(ingested / "train").take(only)
-            few.write(ingested / "train")
-            few.write(ingested / "validation")
-        revision = revision_of(settings.model.encoder) if settings.model.architecture == "transformer" else None
-        if revision:
-            facts = tokenize_subwords(ingested / "train", settings.model.encoder, revision, tokenized)
-        else:
-            facts = tokenize_words(ingested / "train", vectors, 100, tokenized, settings.model.tokenizer)
-        prepare.facts = filter_by_length(tokenized, settings.filter, facts.get("longest_input"), filtered)
-        return Job(ingested, tokenized, filtered, settings.model, revision, settings.train)
+        folder = tmp_path_factory.mktemp("job")
+        job, prepare.facts = prepare_job(folder, preset, articles, changes, vectors=vectors, only=only)
+        return job
 
     return prepare
 
 
-def run_job(job, out, report=lambda _: None, device="cpu", **changes):
+@pytest.fixture(scope="session")
+def tiny_job(tmp_path_factory):
+    """The colour task, prepared for `tiny` with dropout. Tests share it, so they must not change its files."""
+    articles = map(article, range(100))
+    job, _ = prepare_job(tmp_path_factory.mktemp("job"), "tiny", articles, {"model.dropout": 0.1})
+    return job
+
+
+@pytest.fixture(scope="session")
+def affinity_job(tmp_path_factory, vectors, quick):
+    """Like `tiny_job`, for `affinity` with the `quick` settings."""
+    articles = map(article, range(100))
+    changes = quick | {"model.dropout": 0.2}
+    job, _ = prepare_job(tmp_path_factory.mktemp("job"), "affinity", articles, changes, vectors=vectors)
+    return job
+
+
+def run_job(job, out, on_step=None, device="cpu", prune_thresholds=(), **train_settings):
+    """Train into `out`, where the checkpoint also goes, so that a second call resumes the first."""
     import torch
 
     from spanflow.qa_model.training.checkpoint import Checkpoint
+    from spanflow.qa_model.training.train import train_model
 
-    job = replace(job, train=job.train.model_copy(update=changes))
-    return job.run(out, torch.device(device), Checkpoint(out / "checkpoint.pt"), report)
+    train = job.settings.train.model_copy(update=train_settings)
+    return train_model(
+        job,
+        job.settings.model_copy(update={"train": train}),
+        out,
+        device=torch.device(device),
+        checkpoint=Checkpoint(out / "checkpoint.pt"),
+        prune_thresholds=prune_thresholds,
+        on_step=on_step,
+    )

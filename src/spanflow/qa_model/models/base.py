@@ -51,8 +51,12 @@ class SpanModel(nn.Module, ABC):
         """What its device computes in."""
         return torch.bfloat16 if devices.has_bf16(self.device) else torch.float32
 
+    def num_parameters(self) -> int:
+        return sum(parameter.numel() for parameter in self.parameters())
+
     def describe(self) -> tuple[str, int]:
-        return self.device.type, sum(parameter.numel() for parameter in self.parameters())
+        """Return the kind of device that it runs on, and its number of parameters."""
+        return self.device.type, self.num_parameters()
 
     def for_answering(self, device: torch.device) -> Self:
         """On `device`, never to be trained or saved again."""

@@ -13,6 +13,6 @@ def first_position(config: Any) -> int:
     return config.pad_token_id + 1 if config.model_type in _COUNT_FROM_PADDING else 0
 
 
-def layers_of(network: Any) -> list[nn.Module]:
+def encoder_layers(network: Any) -> list[nn.Module]:
     """From the bottom up."""
     return list(next(module for module in network.modules() if isinstance(module, nn.ModuleList)))

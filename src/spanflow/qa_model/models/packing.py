@@ -30,7 +30,7 @@ class Shape(NamedTuple):
     longest: int
 
     @classmethod
-    def around(cls, batches: Sequence[Ints], longest: int, multiple: int) -> Self:
+    def fitting(cls, batches: Sequence[Ints], longest: int, multiple: int) -> Self:
         """The smallest that holds each of these batches of lengths, with a `multiple` of tokens."""
         most = max(int(lengths.sum()) for lengths in batches)
         tokens = multiple * math.ceil(most / multiple)
@@ -46,7 +46,7 @@ def _sequences_needed(lengths: Ints, tokens: int, longest: int) -> int:
     return len(lengths) + math.ceil((tokens - lengths.sum()) / longest)
 
 
-class Packed(NamedTuple, Generic[Array]):
+class PackedSequences(NamedTuple, Generic[Array]):
     """Each is [tokens], but for `boundaries`: where each sequence starts and the last one ends, [sequences + 1]."""
 
     ids: Array
@@ -56,7 +56,7 @@ class Packed(NamedTuple, Generic[Array]):
     boundaries: Array
 
 
-class Padded(NamedTuple, Generic[Array]):
+class PaddedSequences(NamedTuple, Generic[Array]):
     """Each is [sequences, longest], but for `slots`, which is that flattened."""
 
     ids: Array
@@ -65,12 +65,12 @@ class Padded(NamedTuple, Generic[Array]):
     slots: Array
 
 
-def pack(joined: Joined, shape: Shape) -> Packed[np.ndarray]:
+def pack(joined: Joined, shape: Shape) -> PackedSequences[np.ndarray]:
     ends = np.cumsum(joined.lengths)
     filler_ends = ends[-1] + shape.longest * np.arange(1, shape.sequences - len(ends) + 1)
     boundaries = np.concatenate([[0], ends, filler_ends.clip(max=shape.tokens)], dtype=np.int32)
     filler = np.zeros(shape.tokens - ends[-1], np.int64)
-    return Packed(
+    return PackedSequences(
         ids=np.concatenate([joined.ids, filler]),
         types=np.concatenate([joined.types, filler]),
         positions=np.arange(shape.tokens) - np.repeat(boundaries[:-1], np.diff(boundaries)),
@@ -79,7 +79,7 @@ def pack(joined: Joined, shape: Shape) -> Packed[np.ndarray]:
     )
 
 
-def pad(joined: Joined) -> tuple[Padded[np.ndarray], Shape]:
+def pad(joined: Joined) -> tuple[PaddedSequences[np.ndarray], Shape]:
     sequences, longest = len(joined.lengths), int(joined.lengths.max())
     shape = Shape(sequences * longest, sequences, longest)
     real = np.arange(longest) < joined.lengths[:, None]
@@ -87,7 +87,7 @@ def pad(joined: Joined) -> tuple[Padded[np.ndarray], Shape]:
     ids[real] = joined.ids
     types[real] = joined.types
     slots = _slots(joined, longest * np.arange(sequences), shape)
-    return Padded(ids, types, real.astype(np.int64), slots), shape
+    return PaddedSequences(ids, types, real.astype(np.int64), slots), shape
 
 
 def _slots(joined: Joined, starts: Ints, shape: Shape) -> np.ndarray:

@@ -14,7 +14,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from spanflow.qa_model.models.bert_family import layers_of
+from spanflow.qa_model.models.bert_family import encoder_layers
 
 _SHARE = 0.35
 _MAX_LAYERS = 4  # the noise grows some fourfold with each layer that it passes down through
@@ -85,7 +85,7 @@ def uses_sampled_backprop(attention: nn.Module) -> bool:
 @contextmanager
 def sampled_backprop(network: Any) -> Iterator[None]:
     """Inside, the top layers pass back a sample, and the bottom third learn nothing unless the word embeddings do."""
-    layers = layers_of(network)
+    layers = encoder_layers(network)
     frozen = 0 if network.get_input_embeddings().weight.requires_grad else len(layers) // 3
     with ExitStack() as undo:
         if frozen:

@@ -14,7 +14,7 @@ from spanflow.qa_model.hub import pretrained, pretrained_network
 from spanflow.qa_model.models.attention import attention_for
 from spanflow.qa_model.models.base import SpanModel
 from spanflow.qa_model.models.bert_family import PACKED_FAMILIES, first_position
-from spanflow.qa_model.models.packing import Packed, Padded, Shape, into_slots, pack, pad
+from spanflow.qa_model.models.packing import PackedSequences, PaddedSequences, Shape, into_slots, pack, pad
 
 _ROW_MULTIPLE = 16  # torch keeps a CPU kernel for each length of row that it meets, which adds up to gigabytes
 
@@ -90,18 +90,18 @@ class Transformer(SpanModel):
         return logits[: len(batch.questions), : 1 + joined.sizes[:, 3].max()]
 
     def _packed(self, joined: Joined) -> Tensor:
-        shape = Shape.around([joined.lengths], int(joined.lengths.max()), _ROW_MULTIPLE)
-        packed = Packed(*(devices.to_device(array, self.device) for array in pack(joined, shape)))
+        shape = Shape.fitting([joined.lengths], int(joined.lengths.max()), _ROW_MULTIPLE)
+        packed = PackedSequences(*(devices.to_device(array, self.device) for array in pack(joined, shape)))
         return packed_logits(self.network, packed, shape)
 
     def _padded(self, joined: Joined) -> Tensor:
         arrays, shape = pad(joined)
-        padded = Padded(*(devices.to_device(array, self.device) for array in arrays))
+        padded = PaddedSequences(*(devices.to_device(array, self.device) for array in arrays))
         logits = _token_logits(self.network, padded.ids, padded.types, attention_mask=padded.mask)
         return into_slots(logits, padded.slots, shape)
 
 
-def packed_logits(network: Any, packed: Packed[Tensor], shape: Shape) -> Tensor:
+def packed_logits(network: Any, packed: PackedSequences[Tensor], shape: Shape) -> Tensor:
     """[sequences, longest, 2]. Which operations run, and on what sizes, depends on `shape` alone."""
     logits = _token_logits(
         network,

@@ -1,1 +1,1 @@
-"""The one trainer, for every architecture."""
+"""Training, for every architecture. Start at `train.py`, which sets up the loop in `trainer.py`."""

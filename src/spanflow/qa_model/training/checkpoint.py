@@ -1,4 +1,4 @@
-"""All that a run needs to go on as if never stopped, in one file that is replaced whole."""
+"""Saving and loading training checkpoints, and delaying SIGTERM and SIGINT until one is saved."""
 
 import logging
 import pickle
@@ -19,19 +19,22 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class Checkpoint:
+    """The one file from which a run resumes. Each save replaces it atomically, and then calls `after_save`."""
+
     path: Path
     after_save: Callable[[], None] = field(default=lambda: None)
 
     def save(self, state: dict[str, Any]) -> None:
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        with atomic_write(self.path) as draft, draft.open("wb") as file:
+        with atomic_write(self.path) as tmp, tmp.open("wb") as file:
             try:
                 torch.save(state, file)
-            except RuntimeError as error:  # torch buries a full disk under an error of its own
+            except RuntimeError as error:  # torch hides the OSError of a full disk behind an error of its own
                 raise error.__context__ or error from None
         self.after_save()
 
     def load(self) -> dict[str, Any] | None:
+        """Return the saved state, or None if the file is missing or damaged."""
         if not self.path.exists():
             return None
         try:
@@ -43,15 +46,20 @@ class Checkpoint:
 
 @contextmanager
 def deferred_signals() -> Iterator[list[int]]:
-    """Collect SIGTERM and SIGINT in the list, and deliver the first on the way out, once a checkpoint is safe."""
+    """Collect SIGTERM and SIGINT in the yielded list, and deliver the first of them when the block ends.
+
+    The block can watch the list, and save a checkpoint before it leaves.
+    """
     caught: list[int] = []
-    numbers = (signal.SIGTERM, signal.SIGINT) if threading.current_thread() is threading.main_thread() else ()
-    heeded = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]  # as SIGINT is under `&`
-    before = {number: signal.signal(number, lambda number, _: caught.append(number)) for number in heeded}
+    previous_handlers = {}
+    if threading.current_thread() is threading.main_thread():  # no other thread may set handlers
+        for number in (signal.SIGTERM, signal.SIGINT):
+            if signal.getsignal(number) != signal.SIG_IGN:  # a shell's background job ignores SIGINT, and still should
+                previous_handlers[number] = signal.signal(number, lambda received, _: caught.append(received))
     try:
         yield caught
     finally:
-        for number, handler in before.items():
+        for number, handler in previous_handlers.items():
             signal.signal(number, handler)
         if caught:
             signal.raise_signal(caught[0])

@@ -1,4 +1,7 @@
-"""Cutting a training window down to two sentences: the answer's, and the one that looks most like the question."""
+"""A shortcut for runs that are short of time: cutting each training window down to two sentences.
+
+It keeps the answer's sentence and one distractor, which is the sentence that looks most like the question.
+"""
 
 import re
 
@@ -9,35 +12,51 @@ from spanflow.qa_model.data.tokens import Ints
 from spanflow.qa_model.data.windows import Batch, Windows
 
 _SENTENCE_END = re.compile(r"[.!?。！？।]['\")”]*$")
-_SENTENCES = 2
-_COUNTED = 2**22  # tokens, which is enough to tell the common from the rare
-# A word that a sentence shares with the question counts by its rarity, in nats, from nothing for one token in 150.
-_COMMON, _RAREST = 1 / 150, 2e-5
-_LUCK = 4.0  # up to this much is added at random, so that the rival is not always the closest
+_SENTENCES_KEPT = 2
+_TOKENS_COUNTED = 2**22  # enough of the corpus to tell common tokens from rare ones
+# A token that a sentence shares with the question scores its rarity: log(_COMMON_FREQUENCY / its frequency), or 0.
+_COMMON_FREQUENCY = 1 / 150
+_FREQUENCY_SMOOTHING = 2e-5
+_MAX_NOISE = 4.0  # added at random to a sentence's score, so that the distractor is not always the closest
 
 
 class Cropper:
+    """Crops batches of windows, and moves their labels to match."""
+
     def __init__(self, windows: Windows, tokenizer: SubwordTokenizer) -> None:
         vocabulary = tokenizer.backend.get_vocab()
-        counts = np.bincount(windows.passages.values[0:_COUNTED], minlength=max(vocabulary.values()) + 1)
-        self.rarity = np.log(_COMMON / (counts / counts.sum() + _RAREST)).clip(min=0)
-        self.ends = np.zeros(len(counts), bool)
-        self.ends[[number for token, number in vocabulary.items() if _SENTENCE_END.search(token)]] = True
+        counts = np.bincount(windows.passages.values[0:_TOKENS_COUNTED], minlength=max(vocabulary.values()) + 1)
+        frequency = counts / counts.sum() + _FREQUENCY_SMOOTHING
+        self.rarity = np.log(_COMMON_FREQUENCY / frequency).clip(min=0)
 
-    def __call__(self, batch: Batch, labels: Ints, seeds: Ints) -> tuple[Batch, Ints]:
-        """A window with no answer is cut too, or its length would give it away.
+        sentence_end_ids = [token_id for token, token_id in vocabulary.items() if _SENTENCE_END.search(token)]
+        self.ends_sentence = np.zeros(len(counts), bool)
+        self.ends_sentence[sentence_end_ids] = True
 
-        A teacher's slots can follow each label. Those that are cut away become slot 0.
+    def __call__(self, batch: Batch, slots: Ints, seeds: Ints) -> tuple[Batch, Ints]:
+        """Return the cropped batch, and where `slots` are in it.
+
+        Each window's `slots` are its label, perhaps followed by a teacher's. Any that is cut away becomes slot 0.
+        A window with no answer is cropped too, or its length would give it away.
         """
-        passages = (batch.passages[at] for at in batch.passage_of)
-        cropped, moved = zip(*map(self._crop, batch.questions, passages, labels, seeds))
-        return Batch(batch.questions, list(cropped), list(range(len(cropped)))), np.stack(moved)
+        passages = []
+        new_slots = []
+        for row, question in enumerate(batch.questions):
+            passage = batch.passages[batch.passage_of[row]]
+            keep = self._tokens_to_keep(question, passage, label=slots[row].ravel()[:2], seed=seeds[row])
+            new_slot_of = np.append(0, np.cumsum(keep) * keep)
+            passages.append(passage[keep])
+            new_slots.append(new_slot_of[slots[row]])
+        return Batch(batch.questions, passages, list(range(len(passages)))), np.stack(new_slots)
 
-    def _crop(self, question: Ints, passage: Ints, label: Ints, seed: int) -> tuple[Ints, Ints]:
-        sentence = np.cumsum(self.ends[passage]) - self.ends[passage]
-        likeness = _LUCK * np.random.default_rng(seed).random(sentence[-1] + 1)
-        likeness += np.bincount(sentence, np.isin(passage, question) * self.rarity[passage])
-        if (gold := label.ravel()[:2]).all():
-            likeness[sentence[gold[0] - 1] : sentence[gold[1] - 1] + 1] = np.inf
-        kept = (likeness >= np.sort(likeness)[-_SENTENCES:][0])[sentence]
-        return passage[kept], np.append(0, np.cumsum(kept) * kept)[label]
+    def _tokens_to_keep(self, question: Ints, passage: Ints, *, label: Ints, seed: int) -> np.ndarray:
+        """Return a mask of the tokens in the best-scoring sentences. Those that the answer touches always stay."""
+        ends_sentence = self.ends_sentence[passage]
+        sentence_of = np.cumsum(ends_sentence) - ends_sentence
+        scores = _MAX_NOISE * np.random.default_rng(seed).random(sentence_of[-1] + 1)
+        scores += np.bincount(sentence_of, weights=np.isin(passage, question) * self.rarity[passage])
+        if label.all():
+            first_sentence, last_sentence = sentence_of[label - 1]
+            scores[first_sentence : last_sentence + 1] = np.inf
+        lowest_kept = np.sort(scores)[-_SENTENCES_KEPT:][0]
+        return scores[sentence_of] >= lowest_kept

@@ -1,4 +1,4 @@
-"""The processes that torchrun started, or just this one. Rank 0 decides, so that all take the same steps."""
+"""Helpers for data-parallel training under torchrun. In a single process they work too, as rank 0 of 1."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -20,16 +20,19 @@ def world_size() -> int:
 
 def broadcast_from_rank0(compute: Callable[[], T]) -> T:
     """Run `compute` on rank 0 only, and give every rank its result."""
-    box: list[Any] = [compute() if rank() == 0 else None]
+    result: list[Any] = [None]
+    if rank() == 0:
+        result[0] = compute()
     if world_size() > 1:
-        dist.broadcast_object_list(box)
-    return box[0]
+        dist.broadcast_object_list(result)
+    return result[0]
 
 
 def all_reduce_sum(tensors: list[Tensor]) -> None:
     """Replace each tensor by its sum over the ranks, in one exchange."""
-    if world_size() > 1:
-        total = torch.cat([tensor.flatten() for tensor in tensors])
-        dist.all_reduce(total)
-        parts = total.split([tensor.numel() for tensor in tensors])
-        torch._foreach_copy_(tensors, [part.view(tensor.shape) for part, tensor in zip(parts, tensors)])
+    if world_size() == 1:
+        return
+    flat = torch.cat([tensor.flatten() for tensor in tensors])
+    dist.all_reduce(flat)
+    parts = flat.split([tensor.numel() for tensor in tensors])
+    torch._foreach_copy_(tensors, [part.view(tensor.shape) for part, tensor in zip(parts, tensors)])

@@ -1,4 +1,8 @@
-"""The loss on the start and on the end."""
+"""The training loss: cross-entropy on the answer's start and end, with optional distance and distillation terms.
+
+Logits are [B, 1 + L, 2], over slots: slot 0 means "no answer in this window", and slot i is the window's i-th token.
+A model whose decoder works in R rounds (coattention) gives [B, 1 + L, 2 * R], and each loss is the mean over rounds.
+"""
 
 from dataclasses import dataclass
 from typing import Generic, NamedTuple
@@ -9,64 +13,79 @@ from torch import Tensor
 
 from spanflow.qa_model.models.packing import Array
 
-_TEMPERATURE = 2.0
-_HALF_COST = 4  # a guess this many tokens away costs half of what the furthest does
+_DISTILLATION_TEMPERATURE = 2.0
+_HALF_COST_DISTANCE = 4  # a guess this many tokens away costs half as much as the furthest
 
 
 class Targets(NamedTuple, Generic[Array]):
-    """What a batch should be answered with. K is 0 with no teacher. A row of zeros suits filler, and costs nothing."""
+    """The labels of a batch, and the teacher's top K slots (K is 0 with no teacher).
 
-    slots: Array  # [B, 1 + K, 2]: the label's start and end, then those that the teacher finds likeliest
+    A filler sequence takes a row of zeros, which adds nothing to the loss.
+    """
+
+    slots: Array  # [B, 1 + K, 2]: the labelled start and end, then the teacher's likeliest
     teacher_logits: Array  # [B, K, 2]
-    weight: Array  # of each window, []
+    weight: Array  # a scalar: the weight of each window in the loss
 
 
 @dataclass(frozen=True)
 class Loss:
-    """The loss that the settings ask for."""
+    """The complete loss. See `span_loss` for the first two fields."""
 
     padded_to: int | None = None
-    distance: float = 0.0
+    distance_weight: float = 0.0
     teacher_weight: float = 0.0
 
     def __call__(self, logits: Tensor, targets: Targets[Tensor]) -> Tensor:
-        """The start loss and the end loss, [2]."""
-        losses = span_loss(logits, targets.slots[:, 0], self.padded_to, self.distance)
+        """Return the start loss and the end loss, [2]."""
+        labels = targets.slots[:, 0]
+        losses = span_loss(logits, labels, padded_to=self.padded_to, distance_weight=self.distance_weight)
         if self.teacher_weight:
-            taught = distillation_loss(logits, targets.slots[:, 1:], targets.teacher_logits)
-            losses = losses.lerp(taught, self.teacher_weight)
+            teacher_losses = distillation_loss(logits, targets.slots[:, 1:], targets.teacher_logits)
+            losses = losses.lerp(teacher_losses, self.teacher_weight)
         return targets.weight * losses
 
 
-def span_loss(logits: Tensor, labels: Tensor, padded_to: int | None, distance: float = 0.0) -> Tensor:
-    """Cross-entropy summed over the batch, [2]. Takes labels [B, 2] and logits [B, 1 + L, 2], or such a pair for each
-    round of a decoder, over which it takes the mean.
+def span_loss(logits: Tensor, labels: Tensor, padded_to: int | None = None, distance_weight: float = 0.0) -> Tensor:
+    """Return the cross-entropy of the start and of the end against `labels` [B, 2], summed over the batch, [2].
 
-    Hicks masks only after the loss, so the padding up to `padded_to` competes with the real tokens. Its positions
-    all share the logit of slot 0, so counting that slot once for each gives the same loss without computing them.
+    `padded_to` reproduces Hicks's bilinear model, which masks only after the loss: padding up to that length competes
+    with the real tokens in the softmax. All padding has the logit of slot 0, so counting that slot once for each
+    padded position gives the same loss without computing them.
     """
     rounds = logits.shape[2] // 2
     labels = labels.repeat(1, rounds)
     if padded_to:
-        padding = (padded_to - (logits[:, 1:, :1] > -torch.inf).sum(dim=1, keepdim=True)).clamp(min=1)
+        real_tokens = (logits[:, 1:, :1] > -torch.inf).sum(dim=1, keepdim=True)
+        padding = (padded_to - real_tokens).clamp(min=1)
         logits = torch.cat([logits[:, :1] + padding.log(), logits[:, 1:]], dim=1)
     losses = F.cross_entropy(logits, labels, reduction="none")
-    if distance:
-        losses = losses + distance * _expected_distance(logits, labels)
+    if distance_weight:
+        losses = losses + distance_weight * _expected_distance(logits, labels)
     return losses.sum(dim=0).view(rounds, 2).mean(dim=0)
 
 
-def distillation_loss(logits: Tensor, slots: Tensor, teachers: Tensor) -> Tensor:
-    """Cross-entropy against the logits `teachers` that a teacher gives these `slots`, both [B, K, 2], softened."""
+def distillation_loss(logits: Tensor, teacher_slots: Tensor, teacher_logits: Tensor) -> Tensor:
+    """Return the cross-entropy against the teacher's softened distribution over its top K slots, [2].
+
+    `teacher_slots` and `teacher_logits` are both [B, K, 2].
+    """
     rounds = logits.shape[2] // 2
-    own = (logits / _TEMPERATURE).log_softmax(dim=1).gather(1, slots.repeat(1, 1, rounds))
-    losses = -(teachers / _TEMPERATURE).softmax(dim=1).repeat(1, 1, rounds) * own
-    return _TEMPERATURE**2 * losses.sum(dim=(0, 1)).view(rounds, 2).mean(dim=0)
+    student_log_probs = (logits / _DISTILLATION_TEMPERATURE).log_softmax(dim=1)
+    student_log_probs = student_log_probs.gather(1, teacher_slots.repeat(1, 1, rounds))
+    teacher_probs = (teacher_logits / _DISTILLATION_TEMPERATURE).softmax(dim=1).repeat(1, 1, rounds)
+    losses = -teacher_probs * student_log_probs
+    return _DISTILLATION_TEMPERATURE**2 * losses.sum(dim=(0, 1)).view(rounds, 2).mean(dim=0)
 
 
 def _expected_distance(logits: Tensor, labels: Tensor) -> Tensor:
-    """Hicks's distance, counted in tokens, drowned his cross-entropy. This one levels off, and never passes 1."""
-    slots, labels = torch.arange(logits.shape[1], device=logits.device)[:, None], labels[:, None]
-    away = (slots - labels).abs()
-    cost = torch.where((slots == 0) != (labels == 0), 1.0, away / (away + _HALF_COST))  # "no answer" is near nothing
+    """Return the expected cost, from 0 to 1, of how far the predicted slot is from the label.
+
+    The cost levels off with distance. A plain count of tokens, as Hicks tried, swamps the cross-entropy.
+    """
+    slots = torch.arange(logits.shape[1], device=logits.device)[:, None]
+    labels = labels[:, None]
+    distance = (slots - labels).abs()
+    only_one_is_no_answer = (slots == 0) != (labels == 0)
+    cost = torch.where(only_one_is_no_answer, 1.0, distance / (distance + _HALF_COST_DISTANCE))
     return (logits.softmax(dim=1) * cost).sum(dim=1)

@@ -1,6 +1,7 @@
-"""How much training there is to do, and the pace of each step along the way.
+"""The training schedule: the batch size, the number of steps, and each step's learning rate and shortcuts.
 
-Whatever the settings leave unset is chosen here, by the device, the encoder's size and the amount of data.
+Whatever the settings leave unset is chosen here, from the device, the model's size and the amount of data. A run has
+a budget in steps, and may also have one in minutes. The schedule is fitted into whichever will end first.
 """
 
 from __future__ import annotations
@@ -11,98 +12,134 @@ from typing import TYPE_CHECKING, NamedTuple
 if TYPE_CHECKING:
     from spanflow.qa_model.settings import TrainSettings
 
-
-class _Size(NamedTuple):
-    """What suits encoders of up to so many parameters."""
-
-    parameters: float
-    rate: float  # at the usual batch, with time enough
-    highest_rate: float  # however large the batch or short the time
-    adapting_rate: float  # the highest for a trained reader, which has something to lose
-    cuda_batch: int  # enough to keep a card busy
-
-
-_SMALL = _Size(50e6, rate=1e-4, highest_rate=3e-4, adapting_rate=5e-5, cuda_batch=16384)
-_BASE = _Size(300e6, rate=1e-4, highest_rate=1e-4, adapting_rate=3e-5, cuda_batch=8192)
-_LARGE = _Size(math.inf, rate=1.5e-5, highest_rate=3e-5, adapting_rate=1.5e-5, cuda_batch=8192)
-
 DEFAULT_BATCH_TOKENS = 2048
-# A few hundred questions make too few full batches to learn from, so they get smaller ones and more passes.
-_MIN_BATCHES, _SMALLEST_BATCH, _MIN_STEPS = 32, 512, 400
-_MIN_CUDA_BATCHES = 600  # a batch grows beyond the usual only while an epoch keeps this many
+# A few hundred questions make too few full batches to learn from, so they get smaller batches and more epochs.
+_MIN_BATCHES_PER_EPOCH = 32
+_MIN_BATCH_TOKENS = 512
+_MIN_STEPS = 400
+_MAX_EPOCHS = 5
+_MIN_CUDA_BATCHES_PER_EPOCH = 600  # on CUDA, the batch grows beyond the default only while an epoch keeps this many
 _ONE_EPOCH_TOKENS = 10e6  # about 65,000 SQuAD questions, on which a second epoch on CUDA adds next to nothing
 # Compiling takes ten seconds or more and saves a quarter. This many parameters times tokens is about 40 s of an H100.
-_WORK_THAT_REPAYS_COMPILING = 1.2e15
-_MAX_FOR_VALIDATION = 0.1  # of a budget in minutes, for each but the last
-_CROPPED_UNTIL = 0.5  # of the budget; cropping for longer gains nothing, and costs on long answers
-_CROPPED_EPOCHS = 2  # time for more than these is spent on whole passages
+_MIN_WORK_TO_COMPILE = 1.2e15
+_MAX_VALIDATION_FRACTION = 0.1  # of `max_minutes`, for any one validation but the last
+_CROP_UNTIL_FRACTION = 0.5  # of the budget; cropping for longer gains nothing, and hurts on long answers
+_MAX_CROPPED_EPOCHS = 2  # time for more than these is spent on whole passages
+_FINAL_EXPONENTIAL_FACTOR = 0.05
 
 
-def default_learning_rate(warm_start: bool, large: bool) -> float:
-    """At the usual batch, with time enough."""
-    size = _LARGE if large else _SMALL
-    return size.adapting_rate if warm_start else size.rate
+class _SizeDefaults(NamedTuple):
+    """The defaults for models of up to `max_parameters`."""
+
+    max_parameters: float
+    rate: float  # the learning rate at the default batch size, with enough time
+    max_rate: float  # however large the batch or short the time
+    warm_start_rate: float  # the highest for a model that is already trained, and so has something to lose
+    cuda_batch_tokens: int  # enough to keep a GPU busy
+
+
+_SMALL = _SizeDefaults(50e6, rate=1e-4, max_rate=3e-4, warm_start_rate=5e-5, cuda_batch_tokens=16384)
+_BASE = _SizeDefaults(300e6, rate=1e-4, max_rate=1e-4, warm_start_rate=3e-5, cuda_batch_tokens=8192)
+_LARGE = _SizeDefaults(math.inf, rate=1.5e-5, max_rate=3e-5, warm_start_rate=1.5e-5, cuda_batch_tokens=8192)
 
 
 class StepConfig(NamedTuple):
+    """How to take one step. The two shortcuts save work, and only a transformer on a CPU takes them."""
+
     learning_rate: float
-    hurried: bool = False
-    cropped: bool = False
+    sample_backprop: bool = False  # see models/sampled_backprop.py
+    crop: bool = False  # see cropping.py
 
 
 class Schedule:
+    """The schedule of one run. Its methods take `steps_per_epoch`, which is known only once batches are made."""
+
     def __init__(
-        self, settings: TrainSettings, tokens: int, parameters: int, warm_start: bool = False, on_cuda: bool = False
+        self,
+        settings: TrainSettings,
+        *,
+        epoch_tokens: int,
+        parameters: int,
+        warm_start: bool = False,
+        on_cuda: bool = False,
     ) -> None:
-        """`tokens` are those of one epoch."""
-        self.settings, self.parameters = settings, parameters
-        size = next(size for size in (_SMALL, _BASE, _LARGE) if parameters <= size.parameters)
+        self.settings = settings
+        self.parameters = parameters
+        self.max_minutes = settings.max_minutes or math.inf
+        defaults = next(size for size in (_SMALL, _BASE, _LARGE) if parameters <= size.max_parameters)
 
-        batch = DEFAULT_BATCH_TOKENS
+        default_batch = DEFAULT_BATCH_TOKENS
         if on_cuda:
-            batch = min(max(tokens // _MIN_CUDA_BATCHES, DEFAULT_BATCH_TOKENS), size.cuda_batch)
-        self.batch_tokens = min(settings.batch_tokens or batch, max(tokens // _MIN_BATCHES, _SMALLEST_BATCH))
+            default_batch = max(epoch_tokens // _MIN_CUDA_BATCHES_PER_EPOCH, DEFAULT_BATCH_TOKENS)
+            default_batch = min(default_batch, defaults.cuda_batch_tokens)
+        largest_batch = max(epoch_tokens // _MIN_BATCHES_PER_EPOCH, _MIN_BATCH_TOKENS)
+        self.batch_tokens = min(settings.batch_tokens or default_batch, largest_batch)
 
-        self.rate = size.rate * math.sqrt(max(self.batch_tokens / DEFAULT_BATCH_TOKENS, 1))
-        self.highest_rate = size.adapting_rate if warm_start else size.highest_rate
-        self.fewest_epochs = 1 if on_cuda and tokens >= _ONE_EPOCH_TOKENS else 2
+        self.base_rate = defaults.rate * math.sqrt(max(self.batch_tokens / DEFAULT_BATCH_TOKENS, 1))
+        self.max_rate = defaults.warm_start_rate if warm_start else defaults.max_rate
+        self.min_epochs = 1 if on_cuda and epoch_tokens >= _ONE_EPOCH_TOKENS else 2
 
-    def steps(self, per_epoch: int) -> int:
-        epochs, max_steps = self.settings.epochs, self.settings.max_steps
-        if epochs is None:
-            return max_steps or per_epoch * min(max(math.ceil(_MIN_STEPS / per_epoch), self.fewest_epochs), 5)
-        return min(epochs * per_epoch, max_steps or epochs * per_epoch)
+    def total_steps(self, steps_per_epoch: int) -> int:
+        """Return the budget in steps."""
+        epochs = self.settings.epochs
+        max_steps = self.settings.max_steps
+        if epochs and max_steps:
+            return min(epochs * steps_per_epoch, max_steps)
+        if max_steps:
+            return max_steps
+        if not epochs:
+            epochs = max(math.ceil(_MIN_STEPS / steps_per_epoch), self.min_epochs)
+            epochs = min(epochs, _MAX_EPOCHS)
+        return epochs * steps_per_epoch
 
-    def repays_compiling(self, per_epoch: int, cards: int = 1) -> bool:
-        """It goes by arithmetic and not by the clock, so that a rerun makes the same choice."""
+    def fraction_done(self, step: float, steps_per_epoch: int, seconds: float) -> float:
+        """Return the fraction used of whichever budget will end first."""
+        return min(max(self._fractions_used(step, steps_per_epoch, seconds)), 1.0)
+
+    def step_config(self, step: float, steps_per_epoch: int, seconds: float) -> StepConfig:
+        """A run takes shortcuts, and a higher rate, only while its minutes would run out before its steps do."""
+        step_fraction, time_fraction = self._fractions_used(step, steps_per_epoch, seconds)
+        fraction_done = self.fraction_done(step, steps_per_epoch, seconds)
+        time_pressure = max(time_fraction / step_fraction, 1)  # at 2, there is time for only half of the steps
+        peak_rate = self.settings.learning_rate or min(self.base_rate * time_pressure ** (1 / 3), self.max_rate)
+        take_shortcuts = self.settings.shortcuts and time_pressure > 1
+        early_in_run = fraction_done < _CROP_UNTIL_FRACTION and step < _MAX_CROPPED_EPOCHS * steps_per_epoch
+        return StepConfig(
+            learning_rate=peak_rate * self._warmup_and_decay(fraction_done),
+            sample_backprop=take_shortcuts,
+            crop=take_shortcuts and early_in_run,
+        )
+
+    def worth_compiling(self, steps_per_epoch: int, world_size: int = 1) -> bool:
+        """Whether `torch.compile` will repay its cost. It is estimated and not timed, so a rerun chooses the same."""
         if self.settings.compile is not None:
             return self.settings.compile
-        work = self.parameters * self.batch_tokens * self.steps(per_epoch) / cards
-        return work >= _WORK_THAT_REPAYS_COMPILING and (self.settings.max_minutes or math.inf) >= 1
+        work_per_rank = self.parameters * self.batch_tokens * self.total_steps(steps_per_epoch) / world_size
+        return work_per_rank >= _MIN_WORK_TO_COMPILE and self.max_minutes >= 1
 
-    def spent(self, steps: float, per_epoch: int, seconds: float) -> float:
-        """The share used of whichever budget will end first."""
-        return min(max(self._shares(steps, per_epoch, seconds)), 1.0)
+    def has_time_to_validate(self, validation_tokens: float, step: int, seconds: float) -> bool:
+        """Whether a validation fits into `max_minutes`. On long documents, one can take longer than an epoch."""
+        seconds_needed = seconds * validation_tokens / (step * self.batch_tokens)
+        return seconds_needed <= _MAX_VALIDATION_FRACTION * 60 * self.max_minutes
 
-    def pace(self, steps: float, per_epoch: int, seconds: float) -> StepConfig:
-        """A run takes shortcuts, and a higher rate, only while the clock would end it before its steps are done."""
-        of_steps, of_time = self._shares(steps, per_epoch, seconds)
-        spent, shortfall = self.spent(steps, per_epoch, seconds), max(of_time / of_steps, 1)
-        peak = self.settings.learning_rate or min(self.rate * shortfall ** (1 / 3), self.highest_rate)
-        hurried = self.settings.shortcuts and shortfall > 1
-        early = spent < _CROPPED_UNTIL and steps < _CROPPED_EPOCHS * per_epoch
-        return StepConfig(peak * self._schedule(spent), hurried, hurried and early)
+    def _fractions_used(self, step: float, steps_per_epoch: int, seconds: float) -> tuple[float, float]:
+        """Return the fractions used of the budget in steps and of the budget in minutes."""
+        return step / self.total_steps(steps_per_epoch), seconds / 60 / self.max_minutes
 
-    def can_spare(self, tokens: float, steps: int, seconds: float) -> bool:
-        """Whether there is time on the way to read so many tokens. Long documents can take longer than an epoch."""
-        needed = seconds * tokens / (steps * self.batch_tokens)
-        return needed <= _MAX_FOR_VALIDATION * 60 * (self.settings.max_minutes or math.inf)
+    def _warmup_and_decay(self, fraction_done: float) -> float:
+        """Return the factor on the peak learning rate."""
+        warmup = self.settings.warmup
+        if fraction_done < warmup:
+            return fraction_done / warmup
+        decay_progress = (fraction_done - warmup) / (1 - warmup)
+        if self.settings.decay == "linear":
+            return 1 - decay_progress
+        if self.settings.decay == "exponential":
+            return _FINAL_EXPONENTIAL_FACTOR**decay_progress
+        return 1.0
 
-    def _shares(self, steps: float, per_epoch: int, seconds: float) -> tuple[float, float]:
-        return steps / self.steps(per_epoch), seconds / 60 / (self.settings.max_minutes or math.inf)
 
-    def _schedule(self, spent: float) -> float:
-        if spent < (warmup := self.settings.warmup):
-            return spent / warmup
-        along = (spent - warmup) / (1 - warmup)
-        return {"linear": 1 - along, "exponential": 0.05**along, "none": 1.0}[self.settings.decay]
+def default_learning_rate(warm_start: bool, large: bool) -> float:
+    """Return the learning rate at the default batch size, for a run with enough time."""
+    defaults = _LARGE if large else _SMALL
+    return defaults.warm_start_rate if warm_start else defaults.rate

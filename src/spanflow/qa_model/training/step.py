@@ -1,9 +1,13 @@
-"""One optimizer step, shared among the ranks: from a CUDA graph if there is one, else in as many pieces as fit."""
+"""One optimizer step: this rank's share of a batch, forward, backward and the update.
+
+There are two paths. On a GPU with flash attention, a transformer's step is replayed from a CUDA graph (see
+`fixed_step.py` and `cuda_graph.py`). Everything else runs eagerly, in micro-batches if the batch does not fit in memory.
+"""
 
 from __future__ import annotations
 
 import logging
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -20,7 +24,7 @@ from spanflow.qa_model.models.packing import Shape
 from spanflow.qa_model.models.sampled_backprop import sampled_backprop
 from spanflow.qa_model.training import distributed
 from spanflow.qa_model.training.cropping import Cropper
-from spanflow.qa_model.training.cuda_graph import Example, capture
+from spanflow.qa_model.training.cuda_graph import LabelledBatch, capture
 from spanflow.qa_model.training.distillation import SoftTargets
 from spanflow.qa_model.training.fixed_step import FixedStep
 from spanflow.qa_model.training.loss import Loss, Targets
@@ -31,53 +35,95 @@ if TYPE_CHECKING:
     from spanflow.qa_model.settings import TrainSettings
 
 log = logging.getLogger(__name__)
+UNCAPTURED = "uncaptured"
+CAPTURED = "captured"
+COMPILED = "captured and compiled"
 _TOKEN_MULTIPLE = 128  # of a captured step, to fill the tiles of a matrix product
 
 
 class TrainStep:
+    """Takes optimizer steps on batches of training windows. A batch is given as `rows`: indices into `windows`."""
+
     def __init__(
         self,
         model: SpanModel,
+        *,
         windows: Windows,
         labels: Ints,
         settings: TrainSettings,
-        window: int,
-        lessons: SoftTargets | None = None,
+        window_size: int,
+        soft_targets: SoftTargets | None = None,
     ) -> None:
-        self.model, self.windows, self.labels, self.lessons = model, windows, labels, lessons
+        self.model = model
+        self.windows = windows
+        self.labels = labels
+        self.soft_targets = soft_targets
         self.loss = Loss(
-            padded_to=window if settings.mask == "after_loss" else None,
-            distance=settings.distance,
-            teacher_weight=settings.teacher_weight if lessons else 0.0,
+            padded_to=window_size if settings.mask == "after_loss" else None,
+            distance_weight=settings.distance,
+            teacher_weight=settings.teacher_weight if soft_targets else 0.0,
         )
         self.optimizer = Optimizer(model, settings)
-        self.lengths = windows.tokens() + (model.template.special_tokens if isinstance(model, Transformer) else 0)
+        self.micro_batches = 1
+
+        special_tokens = model.template.special_tokens if isinstance(model, Transformer) else 0
+        self.lengths = windows.tokens() + special_tokens
         # Shortcuts save arithmetic, which is what a CPU is short of. On a GPU they would change the step's shape.
-        self.cpu_encoder = model if isinstance(model, Transformer) and model.device.type == "cpu" else None
+        self.cpu_transformer = model if isinstance(model, Transformer) and model.device.type == "cpu" else None
+
         self.capturable = model.layout == "packed" and devices.has_flash_attention(model.device)
         self.captured: FixedStep | None = None
-        self.kind = "uncaptured"
-        self.pieces = 1
+        self.kind = UNCAPTURED
 
     def make_batches(self, batch_tokens: int, rng: np.random.Generator) -> list[Ints]:
-        """An epoch's batches. A graph pays for its largest at every step, so there none may overshoot."""
+        """Return an epoch's batches, shuffled.
+
+        A CUDA graph pays for its largest batch at every step, so there `batch_tokens` is a hard limit.
+        """
         if self.capturable:
             return fill_batches(rng.permutation(len(self.windows)), self.lengths, batch_tokens)
         return self.windows.make_batches(self.model.layout, batch_tokens, rng)
 
-    def capture(self, plan: list[Ints], compiled: bool) -> None:
-        """From now on, replay a graph for any batch that is no larger than those of `plan`, if the device can."""
+    def step(self, rows: Ints, config: StepConfig) -> Tensor:
+        """Take one step, and return the start loss, the end loss and the gradient norm, [3]."""
+        self.optimizer.set_learning_rate(config.learning_rate)
+        shard, weight = self._shard(rows)
+        if self.captured and self.captured.shape.holds(self.lengths[shard]):
+            batch, targets = self._labelled_batch(shard, weight)
+            return self.captured.step(batch, targets)
+
+        self.model.train()
+        crop = config.crop and self.cpu_transformer is not None
+        with self._backprop_mode(config):
+            losses = self._accumulate_gradients(shard, weight, crop)
+        return self.optimizer.update(losses)
+
+    def capture(self, batches: list[Ints], compiled: bool) -> None:
+        """Capture a CUDA graph that fits all of `batches`, if the model and the device allow it.
+
+        From then on `step` replays it for any batch that fits. If compiling fails, the step is captured without it.
+        If that fails too, steps stay eager.
+        """
         model = self.model
         if not (self.capturable and isinstance(model, Transformer)):
             return
-        shares = [self._share(rows) for rows in plan]
-        shape = Shape.around([self.lengths[rows] for rows, _ in shares], int(self.lengths.max()), _TOKEN_MULTIPLE)
-        for kind in ("captured and compiled", "captured") if compiled else ("captured",):
+        shards = [self._shard(rows) for rows in batches]
+        shard_lengths = [self.lengths[rows] for rows, _ in shards]
+        shape = Shape.fitting(shard_lengths, longest=int(self.lengths.max()), multiple=_TOKEN_MULTIPLE)
+        kinds_to_try = [COMPILED, CAPTURED] if compiled else [CAPTURED]
+        for kind in kinds_to_try:
             try:
-                self.captured = FixedStep(model, shape, self.loss, self.optimizer, compiled=kind != "captured")
-                capture(self.captured, self._example(*shares[-1]), self._example(*shares[0]))
-            except Exception as error:  # the compiler's errors share no base, and none is a reason not to train
-                log.warning("train: the step cannot be %s, and will be slower: %s", kind, str(error).partition("\n")[0])
+                self.captured = FixedStep(
+                    model, shape=shape, loss=self.loss, optimizer=self.optimizer, compiled=kind == COMPILED
+                )
+                capture(
+                    self.captured,
+                    record_on=self._labelled_batch(*shards[-1]),
+                    check_on=self._labelled_batch(*shards[0]),
+                )
+            except Exception as error:  # the compiler's errors share no base class, and none should stop training
+                first_line = str(error).partition("\n")[0]
+                log.warning("train: the step cannot be %s, and will be slower: %s", kind, first_line)
                 self.release()
             else:
                 self.kind = kind
@@ -88,59 +134,59 @@ class TrainStep:
         self.captured = None
         self.model.zero_grad()
 
-    def step(self, rows: Ints, pace: StepConfig) -> Tensor:
-        """The start loss, the end loss and the gradient's norm, [3]."""
-        self.optimizer.set_rate(pace.learning_rate)
-        share, weight = self._share(rows)
-        if self.captured and self.captured.shape.holds(self.lengths[share]):
-            return self.captured.step(*self._example(share, weight))
-        self.model.train()
-        encoder = self.cpu_encoder if pace.hurried else None
-        with sampled_backprop(encoder.network) if encoder and encoder.known_family else nullcontext():
-            losses = self._gradients(share, weight, cropped=bool(encoder) and pace.cropped)
-        return self.optimizer.update(losses)
+    def _shard(self, rows: Ints) -> tuple[Ints, float]:
+        """Return this rank's rows, and the weight of each in the loss. Every rank gets about as many tokens."""
+        lengths = self.lengths[rows]
+        ends = np.cumsum(lengths)
+        midpoints = ends - lengths / 2
+        owners = midpoints * distributed.world_size() // ends[-1]
+        shard = rows[owners == distributed.rank()]
+        if len(shard) == 0:  # this rank must still have gradients to exchange, so it runs one window at no weight
+            return rows[:1], 0.0
+        return shard, 1 / len(rows)
 
-    def _share(self, rows: Ints) -> tuple[Ints, float]:
-        """This rank's windows, about as many tokens as any other's, and the weight of each in the loss."""
-        ends = np.cumsum(self.lengths[rows])
-        middles = ends - self.lengths[rows] / 2
-        share = rows[middles * distributed.world_size() // ends[-1] == distributed.rank()]
-        # A rank with no share must still have gradients to exchange, so it runs one window at no weight.
-        return (share, 1 / len(rows)) if len(share) else (rows[:1], 0.0)
+    def _backprop_mode(self, config: StepConfig) -> AbstractContextManager[None]:
+        if config.sample_backprop and self.cpu_transformer and self.cpu_transformer.known_family:
+            return sampled_backprop(self.cpu_transformer.network)
+        return nullcontext()
 
-    def _gradients(self, rows: Ints, weight: float, cropped: bool) -> Tensor:
+    def _accumulate_gradients(self, rows: Ints, weight: float, crop: bool) -> Tensor:
+        """Compute the gradients, and return the start and end loss. Out of memory, retry in smaller micro-batches."""
         while True:
-            self.model.zero_grad(set_to_none=not self.captured)  # a graph writes to the gradients where they are
-            pieces = np.array_split(rows, min(self.pieces, len(rows)))
+            self.model.zero_grad(set_to_none=not self.captured)  # a graph needs the gradients to stay where they are
+            micro_batches = np.array_split(rows, min(self.micro_batches, len(rows)))
             try:
-                return torch.stack([self._backward(self._example(each, weight, cropped)) for each in pieces]).sum(0)
+                losses = [self._forward_backward(part, weight, crop) for part in micro_batches]
+                return torch.stack(losses).sum(dim=0)
             except torch.OutOfMemoryError:
-                if len(pieces) == len(rows):
+                if len(micro_batches) == len(rows):
                     raise SpanflowError("One window alone does not fit in GPU memory: lower filter.passage.") from None
-            self.pieces *= 2
-            log.warning("A batch did not fit in memory. From now on each is taken in %d pieces.", self.pieces)
+            self.micro_batches *= 2
+            log.warning("A batch did not fit in memory. From now on each is split into %d parts.", self.micro_batches)
 
-    def _backward(self, example: Example) -> Tensor:
-        batch, targets = example
+    def _forward_backward(self, rows: Ints, weight: float, crop: bool) -> Tensor:
+        batch, targets = self._labelled_batch(rows, weight, crop)
         with self.model.mixed_precision():
             logits = self.model(batch)
-        losses = self.loss(logits, Targets(*(devices.to_device(array, self.model.device) for array in targets)))
+        targets_on_device = Targets(*(devices.to_device(array, self.model.device) for array in targets))
+        losses = self.loss(logits, targets_on_device)
         self.optimizer.backward(losses)
         return losses.detach()
 
-    def _example(self, rows: Ints, weight: float, cropped: bool = False) -> Example:
-        batch, slots = self.windows.batch(rows), self.labels[rows, None]
+    def _labelled_batch(self, rows: Ints, weight: float, crop: bool = False) -> LabelledBatch:
+        batch = self.windows.batch(rows)
+        slots = self.labels[rows, None]
         teacher_logits = np.zeros((len(rows), 0, 2), np.float32)
-        if self.lessons:
-            teacher_slots, teacher_logits = self.lessons.of(self.windows, rows)
+        if self.soft_targets:
+            teacher_slots, teacher_logits = self.soft_targets.for_windows(self.windows, rows)
             slots = np.concatenate([slots, teacher_slots], axis=1)
-        if cropped:
-            seeds = rows.astype(np.int64) + torch.initial_seed() % 2**32  # the step's, so each epoch crops afresh
-            batch, slots = self._crop(batch, slots, seeds)
+        if crop:
+            step_seed = torch.initial_seed() % 2**32  # differs at each step, so each epoch crops a window differently
+            batch, slots = self._cropper(batch, slots, seeds=rows.astype(np.int64) + step_seed)
         return batch, Targets(slots.astype(np.int64), teacher_logits, np.array(weight, np.float32))
 
     @cached_property
-    def _crop(self) -> Cropper:
+    def _cropper(self) -> Cropper:
         """Made on first use, as most runs never crop."""
-        assert self.cpu_encoder
-        return Cropper(self.windows, self.cpu_encoder.tokenizer)
+        assert self.cpu_transformer
+        return Cropper(self.windows, self.cpu_transformer.tokenizer)

@@ -1,4 +1,4 @@
-"""The train stage: prepared folders in, a bundle out."""
+"""The entry point of training: `train_model` turns prepared data into a model bundle."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import torch
@@ -23,83 +23,154 @@ from spanflow.qa_model.reader_config import ReaderConfig
 from spanflow.qa_model.training import distributed
 from spanflow.qa_model.training.checkpoint import Checkpoint
 from spanflow.qa_model.training.distillation import SoftTargets
+from spanflow.qa_model.training.result import TrainingResult
+from spanflow.qa_model.training.sweep_pruning import SweepPruner
 from spanflow.qa_model.training.trainer import Trainer, TrainState
 
 if TYPE_CHECKING:
-    from spanflow.qa_model.settings import ModelSettings, TrainSettings
+    from spanflow.qa_model.settings import Settings
+    from spanflow.qa_model.training.int8.quantize import Quantized
 
 
 @dataclass(frozen=True)
-class Job:
+class PreparedData:
+    """The output folders of the ingest, tokenize and filter stages."""
+
     ingested: Path
     tokenized: Path
     filtered: Path
-    model: ModelSettings
-    revision: str | None
-    train: TrainSettings
-    start: Path | None = None  # a bundle to go on from, in place of the encoder or the vectors
-    teacher: tuple[Path, Path] | None = None  # its bundle, and its lessons
-    bar: Sequence[float] = ()
+    revision: str | None  # of the encoder whose tokenizer was used; None for word models
 
-    def new_model(self) -> SpanModel:
-        torch.manual_seed(self.train.seed)
-        settings, tokenizer = self.model, self.tokenized / "tokenizer"
-        model: SpanModel
-        if settings.architecture not in WORD_MODELS:
-            encoder, subwords = str(self.start or settings.encoder), SubwordTokenizer.load(tokenizer)
-            model = Transformer.from_encoder(encoder, self.revision, subwords, settings.dropout)
-        elif self.start:
-            model = WORD_MODELS[settings.architecture].load(self.start, dropout=settings.dropout)
-        else:
-            vectors = torch.from_numpy(np.load(self.tokenized / "vectors.npy"))
-            config = WordConfig(**{field.name: getattr(settings, field.name) for field in fields(WordConfig)})
-            words = WORD_TOKENIZERS[config.tokenizer].load(tokenizer)
-            model = WORD_MODELS[settings.architecture](config, words, vectors)
-        model.word_embeddings().requires_grad_(settings.train_embeddings)
-        return model
 
-    def run(
-        self, out: Path, device: torch.device, checkpoint: Checkpoint, report: Callable[[TrainState], None]
-    ) -> dict[str, Any]:
-        """On rank 0, write `bundle/` and `curve.json`. Return facts about the run."""
-        model = self.new_model().to(device)
-        reading = replace(ReaderConfig.of(read_json(self.filtered / "reading.json")), decoder=self.model.decoder)
-        windows, labels = read_windows(self.tokenized, self.filtered, reading.question)
-        validation = QuestionSet.read(self.ingested / "validation", self.train.validation_questions)
-        lessons = SoftTargets(self.teacher[1], self.tokenized) if self.teacher else None
-        trainer = Trainer(
-            model, (windows, labels), validation, reading, self.train, bool(self.start), lessons, self.bar
-        )
-        reading, progress = trainer.run(checkpoint, report), trainer.progress
-        assert progress.best
-        facts = {
-            "steps": progress.step,
-            "best_step": progress.best["step"],
-            "best_validation_f1": progress.best["f1"],
-            "training_seconds": progress.seconds,
-            "setup_seconds": trainer.setup_seconds,
-            "batch_tokens": trainer.budget.batch_tokens,
-            "epochs": progress.step / trainer.per_epoch,
-            "peak_learning_rate": progress.peak_rate,
-            "step_kind": progress.step_kind,
-            "parameters": model.describe()[1],
-            "rungs": progress.rungs,
-            "below_the_bar": progress.below_the_bar,
-        }
-        if distributed.rank() == 0:
-            bundle = shutil.copytree(self.tokenized / "tokenizer", out / "bundle")
-            model.save(bundle)
-            origin = {"training_questions": len(np.unique(windows.question)), "revision": self.revision}
-            card = BundleMetadata(self.model.architecture, reading, origin)
-            wants_int8 = device.type != "cuda" if self.model.int8 is None else self.model.int8
-            if wants_int8 and isinstance(model, Transformer) and not progress.below_the_bar:
-                from spanflow.qa_model.training.int8.quantize import quantize
+class Teacher(NamedTuple):
+    """The teacher for knowledge distillation."""
 
-                if int8 := quantize(model.to("cpu"), reading, windows, validation, progress.best["f1"]):
-                    (bundle / INT8_FILE).write_bytes(int8.graph)
-                    card = replace(card, int8=int8.reading)
-                    facts |= {"int8_validation_f1": int8.f1, "int8_cutoff": int8.cutoff}
-            parents = [each for each in (self.start, self.teacher and self.teacher[0]) if each]
-            card.save(bundle, np.load(self.ingested / "seen.npy"), parents)
-            write_json(out / "curve.json", progress.curve)
-        return {**facts, "device": device.type, "ranks": distributed.world_size(), "torch": str(torch.__version__)}
+    bundle: Path
+    soft_targets: Path  # the folder that `compute_teacher_logits` wrote
+
+
+def train_model(
+    data: PreparedData,
+    settings: Settings,
+    out: Path,
+    *,
+    device: torch.device,
+    checkpoint: Checkpoint,
+    init_from: Path | None = None,
+    teacher: Teacher | None = None,
+    prune_thresholds: Sequence[float] = (),
+    on_step: Callable[[TrainState], None] | None = None,
+) -> TrainingResult:
+    """Train a model, resuming from `checkpoint` if it exists, and write `bundle/` and `curve.json` into `out`.
+
+    Under torchrun every rank calls this, and only rank 0 writes. `init_from` is a bundle to warm-start from. A sweep
+    gives `prune_thresholds` (see `SweepPruner`). `on_step` is called after each step and after each validation.
+    """
+    model = new_model(data, settings, init_from).to(device)
+    reader_config = ReaderConfig.from_dict(read_json(data.filtered / "reading.json"))
+    reader_config = replace(reader_config, decoder=settings.model.decoder)
+    windows, labels = read_windows(data.tokenized, data.filtered, reader_config.question)
+    validation = QuestionSet.read(data.ingested / "validation", settings.train.validation_questions)
+
+    pruner = SweepPruner(prune_thresholds)
+    trainer = Trainer(
+        model,
+        windows=windows,
+        labels=labels,
+        validation=validation,
+        reader_config=reader_config,
+        settings=settings.train,
+        warm_start=init_from is not None,
+        soft_targets=SoftTargets(teacher.soft_targets, data.tokenized) if teacher else None,
+        callbacks=[pruner],
+        on_step=on_step,
+    )
+    reader_config = trainer.run(checkpoint)
+    result = _summarize(trainer, pruner)
+    if distributed.rank() != 0:
+        return result
+
+    bundle = shutil.copytree(data.tokenized / "tokenizer", out / "bundle")
+    model.save(bundle)
+    origin = {"training_questions": len(np.unique(windows.question)), "revision": data.revision}
+    metadata = BundleMetadata(settings.model.architecture, reader_config, origin)
+
+    if _wants_int8(settings, device) and not result.pruned:
+        int8 = _quantize(trainer, reader_config, result.best_validation_f1)
+        if int8:
+            (bundle / INT8_FILE).write_bytes(int8.graph)
+            metadata = replace(metadata, int8=int8.reader_config)
+            result = replace(result, int8_validation_f1=int8.f1, int8_cutoff=int8.cutoff)
+
+    parent_bundles = []
+    if init_from:
+        parent_bundles.append(init_from)
+    if teacher:
+        parent_bundles.append(teacher.bundle)
+    metadata.save(bundle, np.load(data.ingested / "seen.npy"), parent_bundles)
+    write_json(out / "curve.json", trainer.state.curve)
+    return result
+
+
+def new_model(data: PreparedData, settings: Settings, init_from: Path | None = None) -> SpanModel:
+    """Build the model to train, on the CPU: from the bundle `init_from`, or else the pretrained encoder or vectors."""
+    torch.manual_seed(settings.train.seed)
+    architecture = settings.model.architecture
+    tokenizer_folder = data.tokenized / "tokenizer"
+    model: SpanModel
+    if architecture not in WORD_MODELS:
+        encoder = str(init_from or settings.model.encoder)
+        tokenizer = SubwordTokenizer.load(tokenizer_folder)
+        model = Transformer.from_encoder(encoder, data.revision, tokenizer, dropout=settings.model.dropout)
+    elif init_from:
+        model = WORD_MODELS[architecture].load(init_from, dropout=settings.model.dropout)
+    else:
+        vectors = torch.from_numpy(np.load(data.tokenized / "vectors.npy"))
+        config = WordConfig(**{field.name: getattr(settings.model, field.name) for field in fields(WordConfig)})
+        word_tokenizer = WORD_TOKENIZERS[config.tokenizer].load(tokenizer_folder)
+        model = WORD_MODELS[architecture](config, word_tokenizer, vectors)
+    model.word_embeddings().requires_grad_(settings.model.train_embeddings)
+    return model
+
+
+def _summarize(trainer: Trainer, pruner: SweepPruner) -> TrainingResult:
+    state = trainer.state
+    assert state.best
+    return TrainingResult(
+        steps=state.step,
+        best_step=state.best["step"],
+        best_validation_f1=state.best["f1"],
+        training_seconds=state.seconds,
+        setup_seconds=trainer.setup_seconds,
+        batch_tokens=trainer.schedule.batch_tokens,
+        epochs=state.step / trainer.steps_per_epoch,
+        peak_learning_rate=state.peak_learning_rate,
+        step_kind=state.step_kind,
+        parameters=trainer.model.num_parameters(),
+        rungs=pruner.rungs,
+        pruned=pruner.pruned,
+        device=trainer.model.device.type,
+        ranks=distributed.world_size(),
+        torch=str(torch.__version__),
+    )
+
+
+def _wants_int8(settings: Settings, device: torch.device) -> bool:
+    if settings.model.int8 is None:
+        return device.type != "cuda"
+    return settings.model.int8
+
+
+def _quantize(trainer: Trainer, reader_config: ReaderConfig, full_f1: float) -> Quantized | None:
+    """Return the int8 form of the trained model, if it has one that scores as well. The model moves to the CPU."""
+    if not isinstance(trainer.model, Transformer):
+        return None
+    from spanflow.qa_model.training.int8.quantize import quantize  # only now, as nothing else needs onnx
+
+    return quantize(
+        trainer.model.to("cpu"),
+        reader_config=reader_config,
+        windows=trainer.windows,
+        validation=trainer.validation,
+        full_f1=full_f1,
+    )

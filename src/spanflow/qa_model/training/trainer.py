@@ -1,7 +1,10 @@
-"""The training loop.
+"""The training loop: steps, logging, checkpoints, validation and early stopping.
 
-Batches and dropout are drawn from the seed and the step number alone. So a checkpoint holds no random state, and a
-resumed run takes the very steps that an unbroken one would.
+Batches and dropout are drawn from the seed and the step number alone. So a checkpoint needs no random state, and a
+resumed run takes exactly the steps that an uninterrupted one would.
+
+Under torchrun, whatever could differ between ranks (the clock, signals, validation scores) is taken from rank 0. Every
+rank therefore holds the same `TrainState`, and makes the same decisions.
 """
 
 from __future__ import annotations
@@ -11,7 +14,7 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypedDict
 
 import numpy as np
 import torch
@@ -29,206 +32,307 @@ from spanflow.qa_model.training import distributed
 from spanflow.qa_model.training.checkpoint import Checkpoint, deferred_signals
 from spanflow.qa_model.training.distillation import SoftTargets
 from spanflow.qa_model.training.schedule import Schedule, StepConfig
-from spanflow.qa_model.training.step import TrainStep
+from spanflow.qa_model.training.step import UNCAPTURED, TrainStep
 from spanflow.qa_model.training.validation import validate
 
 if TYPE_CHECKING:
     from spanflow.qa_model.settings import TrainSettings
 
 log = logging.getLogger(__name__)
-_CHARACTERS_IN_A_TOKEN = 4  # roughly
+_CHARACTERS_PER_TOKEN = 4  # roughly
+_MIN_CURVE_POINTS = 50  # if the run has that many steps
+_MAX_STEPS_BETWEEN_LOGS = 25
+
+
+class BestValidation(TypedDict):
+    """The validation with the highest F1 so far."""
+
+    step: int
+    f1: float
+    reader_config: dict[str, Any]  # with the no-answer threshold and the calibration that were fitted then
 
 
 @dataclass
 class TrainState:
+    """How far training has come. It holds plain values only, as it is saved in checkpoints."""
+
     step: int = 0
     epoch: int = 0
-    batch: int = 0  # within the epoch
+    batch: int = 0  # the next one, within the epoch
     seconds: float = 0.0
-    spent: float = 0.0  # share of the budget
-    peak_rate: float = 0.0
-    step_kind: str = "uncaptured"
+    fraction_done: float = 0.0  # of the budget in steps or in minutes, whichever will end first
+    peak_learning_rate: float = 0.0
+    step_kind: str = UNCAPTURED
     validation_due: bool = False
-    curve: list[dict[str, float]] = field(default_factory=list)
-    best: dict[str, Any] | None = None  # the step, F1 and reading of the best validation
-    rungs: list[float] = field(default_factory=list)  # the best F1 after each part of the budget, if there is a bar
-    below_the_bar: bool = False
+    curve: list[dict[str, float]] = field(default_factory=list)  # logged losses and validation scores, in order
+    best: BestValidation | None = None
+
+    @property
+    def finished(self) -> bool:
+        return self.fraction_done >= 1
 
     @property
     def seconds_left(self) -> float:
-        return self.seconds * (1 - self.spent) / self.spent if self.spent else math.inf
+        if not self.fraction_done:
+            return math.inf
+        return self.seconds * (1 - self.fraction_done) / self.fraction_done
+
+    def stop(self) -> None:
+        """End training early."""
+        self.fraction_done = 1.0
+
+
+class Callback(Protocol):
+    """A hook that can ask for validations and act on their results. Its own state is kept in checkpoints.
+
+    It runs on every rank. It must decide from the `TrainState` alone, or the ranks would fall out of step.
+    """
+
+    def wants_validation(self, state: TrainState) -> bool:
+        """Called after a step. Return True to have the model validated now."""
+
+    def on_validation(self, state: TrainState) -> None:
+        """Called after each validation, once `state.best` is up to date. It may call `state.stop()`."""
+
+    def state_dict(self) -> dict[str, Any]: ...
+
+    def load_state_dict(self, saved: dict[str, Any]) -> None: ...
+
+
+class _UnloggedStep(NamedTuple):
+    """A step that is not yet on the curve."""
+
+    metrics: Tensor  # the start loss, the end loss and the gradient norm, still on the device
+    rows: Ints
+    started_at: float
 
 
 class Trainer:
+    """Trains a model until its budget ends, and keeps the weights with the best validation F1."""
+
     def __init__(
         self,
         model: SpanModel,
-        examples: tuple[Windows, Ints],
+        *,
+        windows: Windows,
+        labels: Ints,
         validation: QuestionSet,
-        reading: ReaderConfig,
+        reader_config: ReaderConfig,
         settings: TrainSettings,
         warm_start: bool = False,
-        lessons: SoftTargets | None = None,
-        bar: Sequence[float] = (),
+        soft_targets: SoftTargets | None = None,
+        callbacks: Sequence[Callback] = (),
+        on_step: Callable[[TrainState], None] | None = None,
     ) -> None:
-        """A `bar` splits the budget into equal parts. Training stops after one if its F1 is below the bar's."""
-        self.model, self.windows, self.reading, self.settings = model, examples[0], reading, settings
-        self.validation, self.bar = validation, bar
-        self.stepper = TrainStep(model, *examples, settings, reading.window, lessons)
-        self.tokens = self.windows.tokens()
-        on_cuda = model.device.type == "cuda"
-        self.budget = Schedule(settings, int(self.tokens.sum()), model.describe()[1], warm_start, on_cuda)
-        self.plan = self._plan(0)
-        self.per_epoch = len(self.plan)
-        self.log_every = min(max(self.budget.steps(self.per_epoch) // 50, 1), 25)
-        self.validation_tokens = sum(map(len, validation.contexts)) / _CHARACTERS_IN_A_TOKEN
-        self.progress = TrainState(spent=1.0, validation_due=True) if settings.max_steps == 0 else TrainState()
-        self.best_weights: dict[str, Tensor] = {}
-        self.recent: list[tuple[Tensor, Ints, float]] = []  # losses, rows and start of the steps not yet logged
-        self.setup_seconds = 0.0
+        self.model = model
+        self.windows = windows
+        self.validation = validation
+        self.reader_config = reader_config
+        self.settings = settings
+        self.callbacks = callbacks
+        self.on_step = on_step or (lambda state: None)
 
-    def run(self, checkpoint: Checkpoint, report: Callable[[TrainState], None] = lambda _: None) -> ReaderConfig:
-        """Leave the model with its best weights, and return the reading that was fitted to them."""
-        if state := distributed.broadcast_from_rank0(checkpoint.load):
-            self._resume(state)
-        progress = self.progress
-        if progress.spent < 1:
+        self.train_step = TrainStep(
+            model,
+            windows=windows,
+            labels=labels,
+            settings=settings,
+            window_size=reader_config.window,
+            soft_targets=soft_targets,
+        )
+        self.window_tokens = windows.tokens()
+        self.validation_tokens = sum(map(len, validation.contexts)) / _CHARACTERS_PER_TOKEN
+        self.schedule = Schedule(
+            settings,
+            epoch_tokens=int(self.window_tokens.sum()),
+            parameters=model.num_parameters(),
+            warm_start=warm_start,
+            on_cuda=model.device.type == "cuda",
+        )
+        self.batches = self._make_batches(epoch=0)
+        self.steps_per_epoch = len(self.batches)
+        self.total_steps = self.schedule.total_steps(self.steps_per_epoch)
+        self.log_every = min(max(self.total_steps // _MIN_CURVE_POINTS, 1), _MAX_STEPS_BETWEEN_LOGS)
+
+        self.state = TrainState()
+        if settings.max_steps == 0:  # only calibrate
+            self.state = TrainState(fraction_done=1.0, validation_due=True)
+        self.best_weights: dict[str, Tensor] = {}
+        self.setup_seconds = 0.0
+        self._unlogged: list[_UnloggedStep] = []
+        self._started_at = 0.0
+
+    def run(self, checkpoint: Checkpoint) -> ReaderConfig:
+        """Train, leave the model with its best weights, and return the reader config that was fitted to them."""
+        saved = distributed.broadcast_from_rank0(checkpoint.load)
+        if saved:
+            self._resume(saved)
+        state = self.state
+        if not state.finished:
             self._set_up()
-        started = time.monotonic() - progress.seconds
-        while progress.spent < 1 or progress.validation_due:
+        self._started_at = time.monotonic() - state.seconds
+        while not state.finished or state.validation_due:
             with deferred_signals() as signals:
-                self._train_until_validation(checkpoint, report, lambda: (time.monotonic() - started, bool(signals)))
+                self._train_until_validation(checkpoint, signals)
             self._validate()
-            report(progress)
-        assert progress.best
-        self.stepper.release()
+            self.on_step(state)
+        assert state.best
+        self.train_step.release()
         self.model.load_state_dict(self.best_weights, strict=False)
-        return ReaderConfig.of(progress.best["reading"])
+        return ReaderConfig.from_dict(state.best["reader_config"])
 
     def _set_up(self) -> None:
-        """The time that capturing takes is not charged to a budget in minutes."""
-        began, steps = time.monotonic(), self.budget.steps(self.per_epoch)
-        self.stepper.capture(self.plan, compiled=self.budget.repays_compiling(self.per_epoch, distributed.world_size()))
-        self.setup_seconds = time.monotonic() - began
-        self.progress.step_kind = self.stepper.kind
-        kind = f", {self.stepper.kind}" if self.stepper.capturable else ""
-        log.info("train: up to %s steps of %s tokens%s.", f"{steps:,}", f"{self.budget.batch_tokens:,}", kind)
+        """Capture the step in a CUDA graph where possible. This time does not count against `max_minutes`."""
+        started_at = time.monotonic()
+        compiled = self.schedule.worth_compiling(self.steps_per_epoch, distributed.world_size())
+        self.train_step.capture(self.batches, compiled=compiled)
+        self.setup_seconds = time.monotonic() - started_at
+        self.state.step_kind = self.train_step.kind
 
-    def _train_until_validation(
-        self, checkpoint: Checkpoint, report: Callable[[TrainState], None], clock: Callable[[], tuple[float, bool]]
-    ) -> None:
-        """`clock` gives the seconds spent and whether to stop. A checkpoint comes last, so validating risks nothing."""
-        progress, saved_at = self.progress, self.progress.seconds
-        while not progress.validation_due:
+        description = f"up to {self.total_steps:,} steps of {self.schedule.batch_tokens:,} tokens"
+        if self.train_step.capturable:
+            description += f", {self.train_step.kind}"
+        log.info("train: %s.", description)
+
+    def _train_until_validation(self, checkpoint: Checkpoint, signals: list[int]) -> None:
+        """Take steps until a validation is due, or raise InterruptedError once `signals` has an entry.
+
+        Either way a checkpoint is saved last, so a run that dies while validating loses no steps.
+        """
+        state = self.state
+        last_saved = state.seconds
+        while not state.validation_due:
             self._step()
-            progress.seconds, stopping = distributed.broadcast_from_rank0(clock)
-            progress.spent = self.budget.spent(progress.step, self.per_epoch, progress.seconds)
-            periodic = progress.batch == 0 or progress.step % self.settings.validate_every == 0
-            periodic = periodic and self.budget.can_spare(self.validation_tokens, progress.step, progress.seconds)
-            progress.validation_due = periodic or progress.spent == 1 or self._at_a_rung()
-            save = (
-                stopping or progress.validation_due or progress.seconds - saved_at >= self.settings.checkpoint_seconds
-            )
-            if save or progress.step % self.log_every == 0:
-                self._log(clock)
-            if save:
-                distributed.broadcast_from_rank0(lambda: checkpoint.save(self._state()))
-                saved_at = progress.seconds
-            report(progress)
-            if stopping:
-                raise InterruptedError(f"Training was stopped at step {progress.step}, and saved a checkpoint.")
+            state.seconds, interrupted = distributed.broadcast_from_rank0(lambda: (self._elapsed(), bool(signals)))
+            state.fraction_done = self.schedule.fraction_done(state.step, self.steps_per_epoch, state.seconds)
+            state.validation_due = self._should_validate()
 
-    def _plan(self, epoch: int) -> list[Ints]:
-        rng = np.random.default_rng([self.settings.seed, epoch])
-        return self.stepper.make_batches(self.budget.batch_tokens, rng)
-
-    def _pace(self) -> StepConfig:
-        return self.budget.pace(self.progress.step + 0.5, self.per_epoch, self.progress.seconds)
+            checkpoint_due = state.seconds - last_saved >= self.settings.checkpoint_seconds
+            should_save = interrupted or state.validation_due or checkpoint_due
+            if should_save or state.step % self.log_every == 0:
+                self._log()
+            if should_save:
+                distributed.broadcast_from_rank0(lambda: checkpoint.save(self._state_dict()))
+                last_saved = state.seconds
+            self.on_step(state)
+            if interrupted:
+                raise InterruptedError(f"Training was stopped at step {state.step}, and saved a checkpoint.")
 
     def _step(self) -> None:
-        progress, began = self.progress, time.monotonic()
-        rows = self.plan[progress.batch]
-        seed_generators(hash((self.settings.seed, progress.step, distributed.rank())), self.model.device)
-        pace = self._pace()
-        self.recent.append((self.stepper.step(rows, pace), rows, began))
-        progress.peak_rate = max(progress.peak_rate, pace.learning_rate)
-        progress.step, progress.batch = progress.step + 1, progress.batch + 1
-        if progress.batch == len(self.plan):
-            progress.epoch, progress.batch = progress.epoch + 1, 0
-            self.plan = self._plan(progress.epoch)
+        state = self.state
+        started_at = time.monotonic()
+        rows = self.batches[state.batch]
+        seed_generators(hash((self.settings.seed, state.step, distributed.rank())), self.model.device)
+        config = self._step_config()
+        metrics = self.train_step.step(rows, config)
+        self._unlogged.append(_UnloggedStep(metrics, rows, started_at))
 
-    def _log(self, clock: Callable[[], tuple[float, bool]]) -> None:
-        """Losses are read here and not at each step, as reading waits for a GPU. Only then is the clock right."""
-        losses, batches, began = zip(*self.recent)
-        self.recent = []
-        start, end, norm = torch.stack(losses).mean(dim=0).tolist()
-        seconds = time.monotonic() - began[0]
-        self.progress.seconds, _ = distributed.broadcast_from_rank0(clock)
-        if not math.isfinite(start + end + norm):
+        state.peak_learning_rate = max(state.peak_learning_rate, config.learning_rate)
+        state.step += 1
+        state.batch += 1
+        if state.batch == len(self.batches):
+            state.epoch += 1
+            state.batch = 0
+            self.batches = self._make_batches(state.epoch)
+
+    def _make_batches(self, epoch: int) -> list[Ints]:
+        rng = np.random.default_rng([self.settings.seed, epoch])
+        return self.train_step.make_batches(self.schedule.batch_tokens, rng)
+
+    def _step_config(self) -> StepConfig:
+        """The schedule is read at the middle of the step, so that neither the first nor the last has a rate of 0."""
+        return self.schedule.step_config(self.state.step + 0.5, self.steps_per_epoch, self.state.seconds)
+
+    def _elapsed(self) -> float:
+        return time.monotonic() - self._started_at
+
+    def _log(self) -> None:
+        """Add the mean of the unlogged steps to the curve, and fail if the loss is not finite.
+
+        Losses are read here and not at every step, because reading one waits for the GPU. The clock is read again
+        after that wait, as only then has the work been done.
+        """
+        steps = self._unlogged
+        self._unlogged = []
+        start_loss, end_loss, gradient_norm = torch.stack([step.metrics for step in steps]).mean(dim=0).tolist()
+        seconds = time.monotonic() - steps[0].started_at
+        self.state.seconds = distributed.broadcast_from_rank0(self._elapsed)
+        if not math.isfinite(start_loss + end_loss + gradient_norm):
             raise SpanflowError(
-                f"The loss is not finite at step {self.progress.step}, so no model was made. Lower train.learning_rate."
+                f"The loss is not finite at step {self.state.step}, so no model was made. Lower train.learning_rate."
             )
-        rows = np.concatenate(batches)
+        rows = np.concatenate([step.rows for step in steps])
         point = {
-            "step": self.progress.step,
-            "seconds": self.progress.seconds,
-            "loss": start + end,
-            "start_loss": start,
-            "end_loss": end,
-            "gradient_norm": norm,
-            "learning_rate": self._pace().learning_rate,
+            "step": self.state.step,
+            "seconds": self.state.seconds,
+            "loss": start_loss + end_loss,
+            "start_loss": start_loss,
+            "end_loss": end_loss,
+            "gradient_norm": gradient_norm,
+            "learning_rate": self._step_config().learning_rate,
             "windows_per_second": len(rows) / seconds,
-            "tokens_per_second": int(self.tokens[rows].sum()) / seconds,
+            "tokens_per_second": int(self.window_tokens[rows].sum()) / seconds,
         }
-        self.progress.curve.append(point)
+        self.state.curve.append(point)
+
+    def _should_validate(self) -> bool:
+        state = self.state
+        if state.finished or any(callback.wants_validation(state) for callback in self.callbacks):
+            return True
+        epoch_ended = state.batch == 0
+        if epoch_ended or state.step % self.settings.validate_every == 0:
+            return self.schedule.has_time_to_validate(self.validation_tokens, state.step, state.seconds)
+        return False
 
     def _validate(self) -> None:
-        progress, patience = self.progress, self.settings.patience
-        marks, reading = distributed.broadcast_from_rank0(
-            lambda: validate(Reader(self.model, self.reading), self.validation)
-        )
-        f1 = marks.mean_f1
-        scores = {"validation_f1": f1, "validation_exact_match": marks.mean_exact_match}
-        progress.curve.append({"step": progress.step, **scores})
-        progress.validation_due = False
-        if not progress.best or f1 >= progress.best["f1"]:
-            progress.best = {"step": progress.step, "f1": f1, "reading": asdict(reading)}
-            self.best_weights = {name: value.to("cpu", copy=True) for name, value in self._weights().items()}
-        elif patience and progress.spent < 1 and progress.step - progress.best["step"] >= patience * self.per_epoch:
-            log.info("Stopping early: validation F1 has not risen for %d epochs.", patience)
-            progress.spent = 1.0
-        while self._at_a_rung():
-            progress.rungs.append(progress.best["f1"])
-            if progress.spent < 1 and progress.best["f1"] < self.bar[len(progress.rungs) - 1]:
-                progress.spent, progress.below_the_bar = 1.0, True
-                break
+        """Score the model, keep its weights if they are the best so far, and decide whether to stop early."""
+        state = self.state
+        reader = Reader(self.model, self.reader_config)
+        scores, fitted_config = distributed.broadcast_from_rank0(lambda: validate(reader, self.validation))
+        f1 = scores.mean_f1
+        state.curve.append({"step": state.step, "validation_f1": f1, "validation_exact_match": scores.mean_exact_match})
+        state.validation_due = False
 
-    def _at_a_rung(self) -> bool:
-        passed = len(self.progress.rungs)
-        return passed < len(self.bar) and self.progress.spent >= (passed + 1) / (len(self.bar) + 1)
+        if not state.best or f1 >= state.best["f1"]:
+            state.best = BestValidation(step=state.step, f1=f1, reader_config=asdict(fitted_config))
+            self.best_weights = {name: value.to("cpu", copy=True) for name, value in self._trainable_weights().items()}
+        elif not state.finished and self._out_of_patience(state.best["step"]):
+            log.info("Stopping early: validation F1 has not risen for %d epochs.", self.settings.patience)
+            state.stop()
+        for callback in self.callbacks:
+            callback.on_validation(state)
 
-    def _weights(self) -> dict[str, Tensor]:
+    def _out_of_patience(self, best_step: int) -> bool:
+        if not self.settings.patience:
+            return False
+        return self.state.step - best_step >= self.settings.patience * self.steps_per_epoch
+
+    def _trainable_weights(self) -> dict[str, Tensor]:
         return {name: value.detach() for name, value in self.model.named_parameters() if value.requires_grad}
 
     def _device_kind(self) -> list[str]:
-        """What the batches and the schedule depend on, beside the settings and the data."""
+        """What the batches and the schedule depend on, besides the settings and the data."""
         return [self.model.device.type, self.model.layout]
 
-    def _state(self) -> dict[str, Any]:
+    def _state_dict(self) -> dict[str, Any]:
         return {
-            "progress": asdict(self.progress),
-            "weights": self._weights(),
+            "progress": asdict(self.state),
+            "weights": self._trainable_weights(),
             "best_weights": self.best_weights,
-            "optimizer": self.stepper.optimizer.state_dict(),
+            "optimizer": self.train_step.optimizer.state_dict(),
+            "callbacks": [callback.state_dict() for callback in self.callbacks],
             "device": self._device_kind(),
         }
 
-    def _resume(self, state: dict[str, Any]) -> None:
-        if state["device"] != self._device_kind():
+    def _resume(self, saved: dict[str, Any]) -> None:
+        if saved["device"] != self._device_kind():
             log.warning("The checkpoint was made on another kind of device, so training starts again.")
             return
-        self.progress, self.best_weights = TrainState(**state["progress"]), state["best_weights"]
-        self.model.load_state_dict(state["weights"], strict=False)
-        self.stepper.optimizer.load_state_dict(state["optimizer"])
-        self.plan = self._plan(self.progress.epoch)
-        log.info("Resuming from step %d.", self.progress.step)
+        self.state = TrainState(**saved["progress"])
+        self.best_weights = saved["best_weights"]
+        self.model.load_state_dict(saved["weights"], strict=False)
+        self.train_step.optimizer.load_state_dict(saved["optimizer"])
+        for callback, callback_state in zip(self.callbacks, saved["callbacks"], strict=True):
+            callback.load_state_dict(callback_state)
+        self.batches = self._make_batches(self.state.epoch)
+        log.info("Resuming from step %d.", self.state.step)

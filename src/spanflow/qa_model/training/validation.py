@@ -1,4 +1,4 @@
-"""Scoring a model on validation questions, and fitting there what turns its logits into decisions."""
+"""Scoring a model on the validation questions, and fitting its no-answer threshold and calibration to them."""
 
 from copy import copy
 from dataclasses import replace
@@ -8,36 +8,50 @@ import numpy as np
 from spanflow.qa_model.data.questions import QuestionSet
 from spanflow.qa_model.evaluation.metrics import SquadScores, squad_scores
 from spanflow.qa_model.inference.calibration import fit_calibration
+from spanflow.qa_model.inference.postprocess import NBest
 from spanflow.qa_model.inference.reader import Reader
 from spanflow.qa_model.reader_config import ReaderConfig
 
 
-def best_threshold(margins: np.ndarray, gains: np.ndarray) -> float | None:
-    """The margin to abstain below, given what abstaining gains on each question. None if it never pays."""
-    finite = np.isfinite(margins)
-    levels, level_of = np.unique(margins[finite], return_inverse=True)
-    total = np.cumsum(np.bincount(level_of, gains[finite]))
-    if not len(total) or total.max() <= 0:
-        return None
-    last = int(total.argmax())
-    return float(levels[last : last + 2].mean() if last + 1 < len(levels) else levels[last] + 1)
-
-
 def validate(reader: Reader, questions: QuestionSet) -> tuple[SquadScores, ReaderConfig]:
-    """The marks, and its reading with the no-answer threshold and the calibration that they call for."""
+    """Return the reader's scores, and its config with a newly fitted threshold and calibration.
+
+    The scores are those with the new threshold. `reader` itself is not changed.
+    """
     reader = copy(reader)
-    reader.reading = replace(reader.reading, abstain_below=None, calibration=(1.0, 0.0), shared_score=True)
-    findings = list(reader.find(questions.texts, questions.contexts))
+    reader.config = replace(reader.config, abstain_below=None, calibration=(1.0, 0.0), shared_score=True)
+    nbests = list(reader.nbest(questions.texts, questions.contexts))
+    scores, confidences = _score(reader, nbests, questions)
 
-    def marked() -> tuple[SquadScores, np.ndarray]:
-        answers = [reader.decide(found, context)[0] for found, context in zip(findings, questions.contexts)]
-        marks = squad_scores(questions.texts, questions.answers, [answer.answer for answer in answers])
-        return marks, np.array([answer.score for answer in answers])
-
-    marks, scores = marked()
     if questions.has_unanswerable:
-        gains = np.array([0 if answers else 100 for answers in questions.answers]) - marks.f1
-        threshold = best_threshold(np.array([found.score_diff for found in findings]), gains)
-        reader.reading = replace(reader.reading, abstain_below=threshold)
-        marks, scores = marked()
-    return marks, replace(reader.reading, calibration=fit_calibration(scores, np.array(marks.exact_match) / 100))
+        f1_if_abstaining = np.array([0 if answers else 100 for answers in questions.answers])
+        score_diffs = np.array([nbest.score_diff for nbest in nbests])
+        threshold = best_threshold(score_diffs, gains=f1_if_abstaining - scores.f1)
+        reader.config = replace(reader.config, abstain_below=threshold)
+        scores, confidences = _score(reader, nbests, questions)
+
+    correct = np.array(scores.exact_match) / 100
+    return scores, replace(reader.config, calibration=fit_calibration(confidences, correct))
+
+
+def best_threshold(score_diffs: np.ndarray, gains: np.ndarray) -> float | None:
+    """Return the score difference below which abstaining gains the most, or None if it never gains.
+
+    `gains` is the change in each question's F1 if the model abstains on it.
+    """
+    finite = np.isfinite(score_diffs)
+    levels, level_of = np.unique(score_diffs[finite], return_inverse=True)
+    total_gain = np.cumsum(np.bincount(level_of, weights=gains[finite]))  # of abstaining up to and at each level
+    if len(total_gain) == 0 or total_gain.max() <= 0:
+        return None
+    best = int(total_gain.argmax())
+    if best == len(levels) - 1:
+        return float(levels[best] + 1)
+    return float(levels[best : best + 2].mean())  # halfway to the next level
+
+
+def _score(reader: Reader, nbests: list[NBest], questions: QuestionSet) -> tuple[SquadScores, np.ndarray]:
+    """Return the SQuAD scores of the answers that the reader picks, and its confidence in each."""
+    answers = [reader.decide(nbest, context)[0] for nbest, context in zip(nbests, questions.contexts)]
+    scores = squad_scores(questions.texts, questions.answers, [answer.answer for answer in answers])
+    return scores, np.array([answer.score for answer in answers])

@@ -11,7 +11,7 @@ import torch
 from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor, nn
 
-from spanflow.qa_model.models.bert_family import FAMILIES, first_position, layers_of
+from spanflow.qa_model.models.bert_family import FAMILIES, encoder_layers, first_position
 from spanflow.qa_model.training.int8.token_pruning import TokenPruner
 
 _FUSED = {"BiasGelu", "DynamicQuantizeMatMul", "MultiHeadAttention"}
@@ -19,7 +19,7 @@ _LARGEST_WEIGHT = 63  # with 127, the 16-bit sums of a CPU that lacks VNNI would
 _STRETCH = 7  # tokens: a likely one keeps its neighbours
 
 
-def covers(config: Any) -> bool:
+def is_supported(config: Any) -> bool:
     activation = "activation" if config.model_type == "distilbert" else "hidden_act"
     return config.model_type in FAMILIES and getattr(config, activation) == "gelu"
 
@@ -90,7 +90,7 @@ def int8_graph(network: Any, skimmers: Mapping[int, TokenPruner], cutoff: float)
     g, passage = _Graph(), "passage"
     place = g("Range", 0, g("Size", "ids"), 1)
     x = _embed(g, network, place)
-    for number, layer in enumerate(layers_of(network)):
+    for number, layer in enumerate(encoder_layers(network)):
         if number in skimmers:
             kept = g("Reshape", g("NonZero", _worth_reading(g, x, passage, skimmers[number], cutoff)), [-1])
             x, place, passage = g("Gather", x, kept, axis=1), g("Gather", place, kept), g("Gather", passage, kept)

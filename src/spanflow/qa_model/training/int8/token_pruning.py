@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from spanflow.qa_model.data.windows import Windows
-from spanflow.qa_model.models.bert_family import layers_of
+from spanflow.qa_model.models.bert_family import encoder_layers
 from spanflow.qa_model.models.transformer import Transformer
 
 _FEATURES, _REACH = 16, 20  # a token's score looks at this many features of this many tokens on each side
@@ -29,7 +29,7 @@ class TokenPruner(nn.Module):
 
 def fit_token_pruners(model: Transformer, windows: Windows) -> dict[int, TokenPruner]:
     """A skimmer for the input of three layers in the middle, by the layer's number."""
-    depth = len(layers_of(model.network))
+    depth = len(encoder_layers(model.network))
     numbers = sorted({depth // 3, depth // 2, 2 * depth // 3} - {0})
     if not numbers:
         return {}
@@ -52,7 +52,7 @@ def _examples(model: Transformer, windows: Windows, numbers: list[int]) -> list[
     """For some windows: the passage's states on entering each of those layers, and where the model then points."""
     rows = np.random.default_rng(0).permutation(len(windows))
     rows = rows[np.cumsum(windows.tokens()[rows]) <= _TOKENS]
-    layers, entering, examples = layers_of(model.network), {}, []
+    layers, entering, examples = encoder_layers(model.network), {}, []
     hooks = [
         layers[n].register_forward_pre_hook(lambda _, inputs, n=n: entering.update({n: inputs[0][0]})) for n in numbers
     ]
