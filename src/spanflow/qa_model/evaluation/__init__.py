@@ -1,1 +1,1 @@
-"""Exact match and F1, slices, and paired comparison."""
+"""Measuring models: exact match and F1, paired comparisons, the promotion gate and the HTML report."""

@@ -1,4 +1,8 @@
-"""The evaluate stage: a reader answers every question, against the clock."""
+"""The work of the evaluate stage: a reader answers every question, and is scored and timed.
+
+The stage's cache key covers this module and all that it imports. So `Reader` must be imported here for real, and not
+under TYPE_CHECKING as in results.py, or a change to the reader would leave stale scores in the cache.
+"""
 
 import time
 from typing import Any
@@ -11,9 +15,12 @@ from spanflow.qa_model.inference.reader import Reader
 
 
 def evaluate_reader(reader: Reader, questions: QuestionSet) -> tuple[pl.DataFrame, dict[str, Any], dict[str, Any]]:
-    """The results, their summary, and the model's speed and size."""
+    """Return the results table, its summary, and the model's speed and size."""
     started = time.perf_counter()
     table = results.of_reader(questions, reader)
-    speed, (device, parameters) = len(questions) / (time.perf_counter() - started), reader.describe()
-    cost = {"questions_per_second": speed, "device": device, "million_parameters": parameters / 1e6}
-    return table, results.summary(table) | {"unknown_data": list(reader.unknown_data)}, cost
+    seconds = time.perf_counter() - started
+
+    scores = results.summary(table) | {"unknown_data": list(reader.unknown_data)}
+    device, parameters = reader.describe()
+    cost = {"questions_per_second": len(questions) / seconds, "device": device, "million_parameters": parameters / 1e6}
+    return table, scores, cost

@@ -11,11 +11,11 @@ from spanflow.qa_model.errors import SpanflowError
 
 @dataclass(frozen=True)
 class SquadScores:
-    """Percentages, one for each question."""
+    """The exact match and F1 of each question, from 0 to 100."""
 
     exact_match: list[float]
     f1: list[float]
-    metric: str
+    metric: str  # which rules were applied, such as "SQuAD 1.1"
 
     @property
     def mean_f1(self) -> float:
@@ -29,42 +29,62 @@ class SquadScores:
         return {"exact_match": self.mean_exact_match, "f1": self.mean_f1, "total": len(self.f1), "metric": self.metric}
 
 
-def _overlap(guess: list[str], truth: list[str]) -> float:
-    shared = (Counter(guess) & Counter(truth)).total()
-    return 2 * shared / (len(guess) + len(truth)) if shared else 0.0
-
-
-def matched(questions: Iterable[tuple[str, str, str]], predictions: Mapping[str, str]) -> list[str | None]:
-    """The prediction for each (id, question, context). An id must stand for one question to be matched at all."""
-    known: dict[str, tuple[str, str]] = {}
-    found = []
-    for id, question, context in questions:
-        if known.setdefault(id, (question, context)) != (question, context):
-            raise SpanflowError(f"Different questions have the id {id!r}, so predictions cannot be matched to them.")
-        found.append(predictions.get(id))
-    if found.count(None) == len(found):
-        raise SpanflowError(f"None of the predictions has the id of a question, such as {next(iter(known))!r}.")
-    return found
-
-
 def squad_scores(
     questions: Sequence[str], answers: Sequence[Sequence[str]], predictions: Sequence[str | None]
 ) -> SquadScores:
-    """A question with no answers is unanswerable, and any such question brings in the rules of SQuAD 2.0.
+    """Score each prediction against its question's gold answers. A missing prediction (None) scores 0.
 
-    A missing prediction scores 0. A question in a script without spaces is marked by characters, since the official
-    metric would take a whole phrase for one word.
+    A question with no gold answers is unanswerable, and if there is any such question, the rules of SQuAD 2.0 apply to
+    all. A question in a script without spaces, such as Chinese, is scored by characters, since the official metric
+    would take a whole phrase for one word.
     """
-    version_2 = not all(answers)
-    exact_match, f1, by_characters = [], [], False
-    for question, golds, prediction in zip(questions, answers, predictions, strict=True):
-        split = words if is_unspaced(question) else normalize_answer_tokens
-        by_characters |= split is words
-        guess, truths = split(prediction or ""), [split(gold) for gold in set(golds)]
-        if version_2:
-            truths = [truth for truth in truths if truth] or [[]]
-        exact = prediction is not None and guess in truths
-        exact_match.append(100.0 * exact)
-        f1.append(100.0 if exact and version_2 else 100 * max(_overlap(guess, truth) for truth in truths))
-    official = "SQuAD 2.0" if version_2 else "SQuAD 1.1"
-    return SquadScores(exact_match, f1, "by characters, not the official metric" if by_characters else official)
+    is_squad_2 = not all(answers)
+    metric = "SQuAD 2.0" if is_squad_2 else "SQuAD 1.1"
+    exact_match = []
+    f1 = []
+    for question, gold_texts, prediction in zip(questions, answers, predictions, strict=True):
+        if is_unspaced(question):
+            tokenize = words
+            metric = "by characters, not the official metric"
+        else:
+            tokenize = normalize_answer_tokens
+        predicted = tokenize(prediction or "")
+        golds = [tokenize(text) for text in set(gold_texts)]
+        if is_squad_2:
+            # Gold answers with no tokens are dropped. If none is left, the right answer is the empty one.
+            golds = [gold for gold in golds if gold] or [[]]
+
+        is_exact = prediction is not None and predicted in golds
+        exact_match.append(100.0 if is_exact else 0.0)
+        if is_exact and is_squad_2:  # two empty answers share no token, but SQuAD 2.0 gives them full credit
+            f1.append(100.0)
+        else:
+            f1.append(100 * max(_token_f1(predicted, gold) for gold in golds))
+    return SquadScores(exact_match, f1, metric)
+
+
+def _token_f1(predicted: list[str], gold: list[str]) -> float:
+    shared = (Counter(predicted) & Counter(gold)).total()
+    if not shared:
+        return 0.0
+    return 2 * shared / (len(predicted) + len(gold))
+
+
+def match_predictions(questions: Iterable[tuple[str, str, str]], predictions: Mapping[str, str]) -> list[str | None]:
+    """Return the prediction for each (id, question, context), or None where there is none.
+
+    Raise if one id stands for two different questions, or if no question has a prediction.
+    """
+    content_by_id: dict[str, tuple[str, str]] = {}
+    matched = []
+    for question_id, question, context in questions:
+        first_content = content_by_id.setdefault(question_id, (question, context))
+        if first_content != (question, context):
+            raise SpanflowError(
+                f"Different questions have the id {question_id!r}, so predictions cannot be matched to them."
+            )
+        matched.append(predictions.get(question_id))
+    if all(prediction is None for prediction in matched):
+        example_id = next(iter(content_by_id))
+        raise SpanflowError(f"None of the predictions has the id of a question, such as {example_id!r}.")
+    return matched

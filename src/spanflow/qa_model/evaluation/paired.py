@@ -9,70 +9,90 @@ import polars as pl
 from spanflow.qa_model.evaluation import results
 from spanflow.qa_model.evaluation.significance import bootstrap_interval, sign_flip_p_value
 
+_VERDICT_ALPHA = 0.05
+
 
 @dataclass(frozen=True)
 class PairedResults:
-    """Differences are always B minus A."""
+    """The results tables (see results.py) of models A and B, row for row. Differences are always B minus A."""
 
     a: pl.DataFrame
     b: pl.DataFrame
 
-    def where(self, rows: pl.Series) -> Self:
-        return type(self)(self.a.filter(rows), self.b.filter(rows))
+    def filter(self, mask: pl.Series) -> Self:
+        return type(self)(self.a.filter(mask), self.b.filter(mask))
 
     def unseen(self) -> Self:
-        return self.where(~(self.a["seen"].fill_null(False) | self.b["seen"].fill_null(False)))
+        """Leave out the questions on passages that either model is known to have learnt from."""
+        seen = self.a["seen"].fill_null(False) | self.b["seen"].fill_null(False)
+        return self.filter(~seen)
 
     def slices(self) -> list[tuple[str, str, Self]]:
-        return [(kind, name, self.where(rows)) for kind, name, rows in results.slices(self.a)]
+        """Return the kind, the name and the results of each slice that has questions."""
+        return [(kind, name, self.filter(mask)) for kind, name, mask in results.slices(self.a)]
 
     @property
-    def passage(self) -> np.ndarray:
+    def passage_ids(self) -> np.ndarray:
+        """The passage of each question."""
         return self.a["passage"].to_numpy()
 
     @property
     def passages(self) -> int:
+        """The number of different passages."""
         return self.a["passage"].n_unique()
 
-    def differences(self, score: str = "f1") -> np.ndarray:
-        return (self.b[score] - self.a[score]).to_numpy()
+    def differences(self, column: str = "f1") -> np.ndarray:
+        """Return B's score minus A's, for each question."""
+        return (self.b[column] - self.a[column]).to_numpy()
 
     @property
     def delta(self) -> float:
+        """B's mean F1 minus A's."""
         return float(self.differences().mean())
 
     def p_better(self, margin: float = 0.0) -> float:
-        return sign_flip_p_value(self.differences() - margin, self.passage)
+        """Return the one-sided p-value for B being better than A by more than `margin` F1 points."""
+        return sign_flip_p_value(self.differences() - margin, self.passage_ids)
 
     def p_worse(self) -> float:
-        return sign_flip_p_value(-self.differences(), self.passage)
+        """Return the one-sided p-value for B being worse than A."""
+        return sign_flip_p_value(-self.differences(), self.passage_ids)
 
     def fixed(self) -> list[int]:
+        """Return the rows where B has an exact match and A does not."""
         return np.flatnonzero(self.differences("exact_match") > 0).tolist()
 
     def broken(self) -> list[int]:
+        """Return the rows where A has an exact match and B does not."""
         return np.flatnonzero(self.differences("exact_match") < 0).tolist()
 
     def difference(self) -> dict[str, Any]:
+        """Return both mean F1 scores, and their difference with its 95% confidence interval."""
         return {
             "total": len(self.a),
             "f1_a": self.a["f1"].mean(),
             "f1_b": self.b["f1"].mean(),
             "delta_f1": self.delta,
-            "interval": bootstrap_interval(self.differences(), self.passage),
+            "interval": bootstrap_interval(self.differences(), self.passage_ids),
         }
 
     def summary(self) -> dict[str, Any]:
-        """The verdict is two-sided, at 5%."""
-        p = min(2 * min(self.p_better(), self.p_worse()), 1.0)
-        exact, ids = self.differences("exact_match"), self.a["id"]
+        """Return the whole comparison, as `spanflow compare --json` has it. The verdict is from a two-sided test."""
+        p_value = min(2 * min(self.p_better(), self.p_worse()), 1.0)
+        if p_value > _VERDICT_ALPHA:
+            verdict = "tie"
+        elif self.delta > 0:
+            verdict = "better"
+        else:
+            verdict = "worse"
+        exact_match_differences = self.differences("exact_match")
         return {
             **self.difference(),
-            "verdict": "tie" if p > 0.05 else "better" if self.delta > 0 else "worse",
-            "p": p,
-            "delta_exact_match": float(exact.mean()),
-            "exact_match_interval": bootstrap_interval(exact, self.passage),
+            "verdict": verdict,
+            "p": p_value,
+            "delta_exact_match": float(exact_match_differences.mean()),
+            "exact_match_interval": bootstrap_interval(exact_match_differences, self.passage_ids),
             "slices": [{"by": kind, "slice": name, **pair.difference()} for kind, name, pair in self.slices()],
-            "fixed": ids.gather(self.fixed()).to_list(),
-            "broken": ids.gather(self.broken()).to_list(),
+            "fixed": self.a["id"].gather(self.fixed()).to_list(),
+            "broken": self.a["id"].gather(self.broken()).to_list(),
         }

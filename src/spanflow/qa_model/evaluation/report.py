@@ -1,4 +1,4 @@
-"""One self-contained HTML page about a model, or about two side by side. It has no script and fetches nothing."""
+"""The HTML report on one model, or on two side by side. It fills in report.html, has no script and fetches nothing."""
 
 import base64
 import io
@@ -17,115 +17,156 @@ from spanflow.qa_model.data.questions import Question, QuestionSet
 from spanflow.qa_model.evaluation import results
 from spanflow.qa_model.evaluation.paired import PairedResults
 
-_EXAMPLES = 25
-_AROUND = 300  # characters of the passage shown on each side of an answer
+_TEMPLATE = Path(__file__).with_name("report.html")
+_MAX_EXAMPLES = 25  # in each group of questions
+_CONTEXT_CHARACTERS = 300  # how much of the passage is shown before and after an answer
+_COLOURS = ("#b45309", "#2563eb")  # of models A and B, as in the template. A model that is shown alone is B.
+_HISTOGRAM_BINS = 40  # at most, roughly
+_CURVE_LABELS = {"loss": "loss", "gradient_norm": "gradient norm", "validation_f1": "validation F1"}
 
 
 @dataclass(frozen=True)
 class ModelReport:
-    """What is known of one model. A file of predictions has only a label and results."""
+    """What the report shows of one model. For a file of predictions, only the label and the results are known."""
 
     label: str
     results: pl.DataFrame
-    facts: dict[str, Any] = field(default_factory=dict)  # speed and size
-    settings: dict[str, str] = field(default_factory=dict)  # and data
-    histograms: dict[str, Any] | None = None
-    curve: list[dict[str, float]] | None = None
+    facts: dict[str, Any] = field(default_factory=dict)  # its speed and size
+    settings: dict[str, str] = field(default_factory=dict)  # its MLflow parameters: settings and data
+    histograms: dict[str, Any] | None = None  # of the token lengths in its training data
+    curve: list[dict[str, float]] | None = None  # its training metrics, by step
 
     def summary(self) -> dict[str, Any]:
         return {"label": self.label, **results.summary(self.results), **self.facts}
 
 
 def comparison(a: ModelReport, b: ModelReport) -> dict[str, Any]:
-    names = sorted(a.settings | b.settings) if a.settings and b.settings else []
-    values = {name: [a.settings.get(name), b.settings.get(name)] for name in names}
-    differs = {name: both for name, both in values.items() if both[0] != both[1]}
-    return {**PairedResults(a.results, b.results).summary(), "a": a.summary(), "b": b.summary(), "differs": differs}
-
-
-def marked(context: str, spans: dict[str, tuple[int, int]]) -> list[tuple[str, str]]:
-    """The passage in pieces, each with the names of the spans that cover it. Long stretches without one are cut."""
-    edges = sorted({0, len(context), *(edge for span in spans.values() for edge in span)})
-    pieces = []
-    for start, end in pairwise(edges):
-        text, names = context[start:end], " ".join(name for name, (a, b) in spans.items() if a <= start < b)
-        if not names and len(text) > 2 * _AROUND:
-            text = f"{text[:_AROUND] if start else ''} … {text[-_AROUND:] if end < len(context) else ''}"
-        pieces.append((text, names))
-    return pieces
-
-
-def _example(question: Question, rows: dict[str, dict[str, Any]]) -> dict[str, Any]:
-    answers = {name: (row["prediction"], row["start"]) for name, row in rows.items()}
-    answers["gold"] = (question.answers[0] if question.answers else None, question.start)
-    starts = {name: question.context.find(text) if at is None else at for name, (text, at) in answers.items() if text}
-    spans = {name: (at, at + len(answers[name][0])) for name, at in starts.items() if at >= 0}
-    return {"question": question, "rows": rows, "pieces": marked(question.context, spans)}
+    """Return the paired comparison of two models, a summary of each, and the settings in which they differ."""
+    differing_settings = {}
+    if a.settings and b.settings:
+        for name in sorted(a.settings | b.settings):
+            if a.settings.get(name) != b.settings.get(name):
+                differing_settings[name] = [a.settings.get(name), b.settings.get(name)]
+    paired_summary = PairedResults(a.results, b.results).summary()
+    return {**paired_summary, "a": a.summary(), "b": b.summary(), "differs": differing_settings}
 
 
 def render(questions: QuestionSet, sides: list[ModelReport], compared: dict[str, Any] | None = None) -> str:
-    """Two sides come with their `comparison`."""
-    named = dict(zip("ab"[-len(sides) :], sides))
+    """Return the HTML for one model, or for two. With two, `compared` must be their `comparison`."""
     if compared:
-        pair = PairedResults(*(side.results for side in sides))
-        groups = {"Fixed": pair.fixed(), "Broken": pair.broken()}
+        a, b = sides
+        models = {"a": a, "b": b}
+        summaries = {"a": compared["a"], "b": compared["b"]}
+        pair = PairedResults(a.results, b.results)
+        rows_by_group = {"Fixed": pair.fixed(), "Broken": pair.broken()}
     else:
-        groups = {"Wrong": (sides[0].results["exact_match"] == 0).arg_true().to_list()}
+        (model,) = sides
+        models = {"b": model}
+        summaries = {"b": model.summary()}
+        rows_by_group = {"Wrong": (model.results["exact_match"] == 0).arg_true().to_list()}
 
-    def example(row: int) -> dict[str, Any]:
-        return _example(questions.questions[row], {name: s.results.row(row, named=True) for name, s in named.items()})
+    examples = {}
+    for title, rows in rows_by_group.items():
+        step = max(len(rows) // _MAX_EXAMPLES, 1)
+        shown_rows = rows[::step][:_MAX_EXAMPLES]
+        shown = [_example(questions.questions[row], row, models) for row in shown_rows]
+        examples[title] = (len(rows), shown)
 
     plots = {}
-    if any(side.curve for side in sides):
-        plots["Lengths, with the caps dashed"] = plot_histograms([side.histograms for side in sides])
-        plots["Training"] = plot_curves([side.curve for side in sides])
-    template = Path(__file__).with_name("report.html").read_text(encoding="utf-8")
+    curves = [model.curve for model in models.values()]
+    if any(curves):
+        histograms = [model.histograms for model in models.values()]
+        plots["Lengths in the training data (a dashed line is a length cap)"] = plot_histograms(histograms)
+        plots["Training curves"] = plot_curves(curves)
+
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-    return environment.from_string(template).render(
-        sides={name: compared[name] if compared else side.summary() for name, side in named.items()},
+    template = environment.from_string(_TEMPLATE.read_text(encoding="utf-8"))
+    return template.render(
+        models=summaries,
         compared=compared,
         plots={title: base64.b64encode(png).decode() for title, png in plots.items()},
-        examples={
-            title: (len(rows), [example(row) for row in rows[:: max(len(rows) // _EXAMPLES, 1)][:_EXAMPLES]])
-            for title, rows in groups.items()
-        },
+        examples=examples,
     )
 
 
-# Length histograms and training curves, as PNG bytes.
+def _example(question: Question, row: int, models: dict[str, ModelReport]) -> dict[str, Any]:
+    """Return what the template shows of one question: the predictions, and the passage with each answer marked."""
+    predictions = {}
+    answers = {}
+    for name, model in models.items():
+        result = model.results.row(row, named=True)
+        predictions[name] = result["prediction"]
+        answers[name] = (result["prediction"], result["start"])
+    if question.answers:
+        answers["gold"] = (question.answers[0], question.start)
 
-COLOURS = ("#b45309", "#2563eb")
+    spans = {}
+    for name, (text, start) in answers.items():
+        if not text:
+            continue
+        if start is None:  # a file of predictions has no offsets
+            start = question.context.find(text)
+        if start >= 0:
+            spans[name] = (start, start + len(text))
+    return {"question": question, "predictions": predictions, "pieces": _split_at_spans(question.context, spans)}
 
 
-def _png(figure: Figure) -> bytes:
+def _split_at_spans(context: str, spans: dict[str, tuple[int, int]]) -> list[tuple[str, str]]:
+    """Cut a passage at the edges of the spans, and return each piece with the names of the spans that cover it.
+
+    The names are joined by spaces, to serve as CSS classes. A long piece that no span covers is shortened.
+    """
+    edges = {0, len(context)}
+    for span in spans.values():
+        edges.update(span)
+    pieces = []
+    for start, end in pairwise(sorted(edges)):
+        text = context[start:end]
+        names = [name for name, (span_start, span_end) in spans.items() if span_start <= start < span_end]
+        if not names and len(text) > 2 * _CONTEXT_CHARACTERS:
+            after_previous_span = text[:_CONTEXT_CHARACTERS] if start > 0 else ""
+            before_next_span = text[-_CONTEXT_CHARACTERS:] if end < len(context) else ""
+            text = f"{after_previous_span} … {before_next_span}"
+        pieces.append((text, " ".join(names)))
+    return pieces
+
+
+def plot_histograms(models: Sequence[Mapping[str, Any] | None]) -> bytes:
+    """Return a PNG of the passage, question and answer lengths of one or two models, with each cap dashed."""
+    figure = Figure(figsize=(10, 2.5), layout="constrained")
+    panels = figure.subplots(nrows=1, ncols=3)
+    for histograms, colour in zip(models, _COLOURS[-len(models) :]):
+        if not histograms:
+            continue
+        for axes, (part, histogram) in zip(panels, histograms.items()):
+            longest = max(histogram["lengths"])
+            bin_width = 1 + longest // _HISTOGRAM_BINS
+            bin_edges = np.arange(0, longest + bin_width + 1, bin_width)
+            axes.hist(histogram["lengths"], bin_edges, weights=histogram["counts"], color=colour, alpha=0.5)
+            axes.axvline(histogram["cap"], color=colour, linestyle="--")
+            axes.set_xlabel(f"{part} length in tokens")
+    panels[0].set_ylabel("training questions")
+    return _to_png(figure)
+
+
+def plot_curves(models: Sequence[Sequence[Mapping[str, float]] | None]) -> bytes:
+    """Return a PNG of the loss, gradient norm and validation F1 of one or two models, by step."""
+    figure = Figure(figsize=(10, 2.5), layout="constrained")
+    panels = figure.subplots(nrows=1, ncols=3)
+    for axes, (metric, label) in zip(panels, _CURVE_LABELS.items()):
+        marker = "o" if metric == "validation_f1" else None  # it may have only one point
+        for curve, colour in zip(models, _COLOURS[-len(models) :]):
+            points = [point for point in curve or () if metric in point]
+            steps = [point["step"] for point in points]
+            values = [point[metric] for point in points]
+            axes.plot(steps, values, color=colour, marker=marker)
+        axes.set(xlabel="step", ylabel=label)
+    return _to_png(figure)
+
+
+def _to_png(figure: Figure) -> bytes:
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=140)
     return buffer.getvalue()
-
-
-def plot_histograms(models: Sequence[Mapping[str, Any] | None]) -> bytes:
-    """One panel for each of passage, question and answer, with a dashed line at each model's cap."""
-    figure = Figure(figsize=(10, 2.5), layout="constrained")
-    panels = figure.subplots(1, 3)
-    for histograms, colour in zip(models, COLOURS[-len(models) :]):
-        for axes, (part, each) in zip(panels, (histograms or {}).items()):
-            longest = max(each["lengths"])
-            bins = np.arange(0, longest + 2 + longest // 40, 1 + longest // 40)
-            axes.hist(each["lengths"], bins, weights=each["counts"], color=colour, alpha=0.5)
-            axes.axvline(each["cap"], color=colour, linestyle="--")
-            axes.set_xlabel(f"{part} length in tokens")
-    panels[0].set_ylabel("training questions")
-    return _png(figure)
-
-
-def plot_curves(models: Sequence[Sequence[Mapping[str, float]] | None]) -> bytes:
-    figure = Figure(figsize=(10, 2.5), layout="constrained")
-    titles = {"loss": "loss", "gradient_norm": "gradient norm", "validation_f1": "validation F1"}
-    for axes, (name, title) in zip(figure.subplots(1, 3), titles.items()):
-        for curve, colour in zip(models, COLOURS[-len(models) :]):
-            points = [(point["step"], point[name]) for point in curve or () if name in point]
-            axes.plot(*zip(*points), color=colour, marker="o" if name == "validation_f1" else None)
-        axes.set(xlabel="step", ylabel=title)
-    return _png(figure)

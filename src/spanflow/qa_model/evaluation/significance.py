@@ -1,33 +1,45 @@
-"""Intervals and tests whose unit is the passage, since questions on one passage go right and wrong together.
+"""A confidence interval and a significance test for per-question scores.
 
-Both are seeded, so the same answers always give the same decision.
+Both resample whole passages, since the questions on one passage tend to go right and wrong together. Both are seeded,
+so the same answers always give the same decision.
 """
 
 import numpy as np
 
-_DRAWS, _DRAWS_AT_ONCE = 10_000, 500
+_BOOTSTRAP_RESAMPLES = 2_000
+_PERMUTATION_RESAMPLES = 10_000
+_RESAMPLES_PER_BATCH = 500  # bounds the memory
 
 
-def _by_passage(values: np.ndarray, passage: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    group = np.unique(passage, return_inverse=True)[1]
-    return np.bincount(group, values), np.bincount(group)
-
-
-def bootstrap_interval(values: np.ndarray, passage: np.ndarray) -> tuple[float, float]:
-    """A 95% bootstrap interval for the mean."""
-    sums, sizes = _by_passage(values, passage)
-    rng = np.random.default_rng(0)
-    draws = (rng.integers(len(sums), size=(_DRAWS_AT_ONCE, len(sums))) for _ in range(4))
-    means = np.concatenate([sums[picked].sum(axis=1) / sizes[picked].sum(axis=1) for picked in draws])
-    low, high = np.quantile(means, [0.025, 0.975])
+def bootstrap_interval(values: np.ndarray, passage_ids: np.ndarray) -> tuple[float, float]:
+    """Return a 95% percentile bootstrap interval for the mean of `values`."""
+    sums, counts = _totals_by_passage(values, passage_ids)
+    rng = np.random.default_rng(seed=0)
+    means = []
+    for _ in range(_BOOTSTRAP_RESAMPLES // _RESAMPLES_PER_BATCH):
+        resampled = rng.integers(len(sums), size=(_RESAMPLES_PER_BATCH, len(sums)))
+        means.append(sums[resampled].sum(axis=1) / counts[resampled].sum(axis=1))
+    low, high = np.quantile(np.concatenate(means), [0.025, 0.975])
     return float(low), float(high)
 
 
-def sign_flip_p_value(differences: np.ndarray, passage: np.ndarray) -> float:
-    """The one-sided sign-flip test: how often would swapping the models on random passages give as large a gain?"""
-    sums = _by_passage(differences, passage)[0]
-    rng = np.random.default_rng(0)
-    draws = (rng.integers(2, size=(_DRAWS_AT_ONCE, len(sums)), dtype=bool) for _ in range(_DRAWS // _DRAWS_AT_ONCE))
-    # A swap leaves the gain as large exactly when the swapped passages held none of it.
-    as_large = sum(int((swapped @ sums <= 1e-9).sum()) for swapped in draws)
-    return (1 + as_large) / (1 + _DRAWS)
+def sign_flip_p_value(differences: np.ndarray, passage_ids: np.ndarray) -> float:
+    """Return the one-sided p-value of a paired permutation test for the mean difference being above zero.
+
+    It is how often swapping the two models on a random half of the passages gives a gain at least as large.
+    """
+    sums, _ = _totals_by_passage(differences, passage_ids)
+    rng = np.random.default_rng(seed=0)
+    at_least_as_large = 0
+    for _ in range(_PERMUTATION_RESAMPLES // _RESAMPLES_PER_BATCH):
+        swapped = rng.integers(2, size=(_RESAMPLES_PER_BATCH, len(sums)), dtype=bool)
+        # A swap flips the sign of a passage's sum. So the gain does not fall if the swapped sums add up to 0 or less.
+        swapped_gain = swapped @ sums
+        at_least_as_large += int((swapped_gain <= 1e-9).sum())
+    return (1 + at_least_as_large) / (1 + _PERMUTATION_RESAMPLES)
+
+
+def _totals_by_passage(values: np.ndarray, passage_ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each passage's sum of values, and its number of questions."""
+    _, groups = np.unique(passage_ids, return_inverse=True)
+    return np.bincount(groups, weights=values), np.bincount(groups)

@@ -1,35 +1,53 @@
-"""The groups of questions on which scores are reported apart."""
+"""Slices: groups of questions, such as all the "why" questions, whose scores are reported and gated separately."""
 
 from bisect import bisect_left
+from collections.abc import Sequence
 
 from spanflow.qa_model.data.questions import QuestionSet
 from spanflow.qa_model.data.text import words
 
-_ASKING = {
-    **{word: word for word in ("what", "which", "who", "when", "where", "why", "how")},
-    **dict.fromkeys(("whom", "whose"), "who"),
-}
+# Each kind of slice, with the names of its slices. Every question is in one slice of each kind.
 SLICES = {
-    "question_type": [*dict.fromkeys(_ASKING.values()), "how many", "other"],
+    "question_type": ["what", "which", "who", "when", "where", "why", "how", "how many", "other"],
     "answer_length": ["no answer", "1 word", "2-3 words", "4-7 words", "8+ words"],
     "passage_length": ["up to 100 words", "101-150 words", "151-300 words", "301+ words"],
 }
-
-
-def question_type(question: str) -> str:
-    said = words(question)
-    for word, following in zip(said, [*said[1:], ""]):
-        if word in _ASKING:
-            return "how many" if word == "how" and following in ("many", "much") else _ASKING[word]
-    return "other"
+# The most words in each length slice but the last.
+_ANSWER_LENGTH_LIMITS = [0, 1, 3, 7]
+_PASSAGE_LENGTH_LIMITS = [100, 150, 300]
 
 
 def slice_columns(questions: QuestionSet) -> dict[str, list[str]]:
-    passages, passage_of = questions.passages()
-    sizes = [SLICES["passage_length"][bisect_left([100, 150, 300], len(words(text)))] for text in passages]
-    lengths = [max(len(words(answers[0])), 1) if answers else 0 for answers in questions.answers]
+    """Return, for each kind of slice, the name of the slice that each question is in."""
+    passages, passage_of_question = questions.passages()
+    passage_slices = [_passage_length_slice(passage) for passage in passages]
     return {
-        "question_type": [question_type(text) for text in questions.texts],
-        "answer_length": [SLICES["answer_length"][bisect_left([0, 1, 3, 7], length)] for length in lengths],
-        "passage_length": [sizes[row] for row in passage_of],
+        "question_type": [_question_type(text) for text in questions.texts],
+        "answer_length": [_answer_length_slice(answers) for answers in questions.answers],
+        "passage_length": [passage_slices[passage] for passage in passage_of_question],
     }
+
+
+def _question_type(question: str) -> str:
+    """Return the type of the first English question word."""
+    tokens = words(question)
+    for word, next_word in zip(tokens, [*tokens[1:], ""]):
+        if word == "how" and next_word in ("many", "much"):
+            return "how many"
+        if word in ("who", "whom", "whose"):
+            return "who"
+        if word in ("what", "which", "when", "where", "why", "how"):
+            return word
+    return "other"
+
+
+def _answer_length_slice(answers: Sequence[str]) -> str:
+    length = 0
+    if answers:
+        length = max(len(words(answers[0])), 1)  # an answer made only of punctuation is still an answer
+    return SLICES["answer_length"][bisect_left(_ANSWER_LENGTH_LIMITS, length)]
+
+
+def _passage_length_slice(passage: str) -> str:
+    length = len(words(passage))
+    return SLICES["passage_length"][bisect_left(_PASSAGE_LENGTH_LIMITS, length)]

@@ -1,1 +1,1 @@
-"""Answering questions with a trained model."""
+"""Answering questions with a trained model. Start at reader.py, which the other modules serve."""

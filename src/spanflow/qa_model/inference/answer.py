@@ -1,4 +1,4 @@
-"""What a reader can be asked, and the shape of what it answers."""
+"""The inputs and outputs of a reader. This module imports no numerical library, so the command line can use it."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
@@ -7,56 +7,74 @@ from typing import Any, TypeVar, get_type_hints
 from spanflow.qa_model.data.text import has_surrogate
 from spanflow.qa_model.errors import SpanflowError
 
-Context = str | Sequence[str]  # one passage, or many to look through
-MAX_ANSWERS = 100  # to one question
-_CHARACTERS_FOR_EACH = 2048
+Context = str | Sequence[str]  # one passage, or several to look through
 T = TypeVar("T")
+
+MAX_ANSWERS = 100  # the largest top_k
+_CHARACTERS_PER_QUESTION = 2048  # the average passage length that a full chunk has room for
 
 
 @dataclass(frozen=True)
 class Answer:
-    """`context[start:end] == answer`, which is empty if there is none. `score` is the chance of an exact match."""
+    """A span of a passage: `passage_text[start:end] == answer`. It is empty if the model gives no answer."""
 
     answer: str
     start: int
     end: int
-    score: float
-    passage: int = 0  # which of several it is from
+    score: float  # the estimated probability of an exact match
+    passage: int = 0  # the index of its passage, if the context has several
 
 
 ANSWER_FIELDS: dict[str, type] = get_type_hints(Answer)
 
 
 def as_record(answers: Sequence[Answer], top_k: int) -> dict[str, Any]:
-    """How `ask`, `predict` and a served model give a question's result: the best answer, and all if more were asked."""
-    return asdict(answers[0]) | ({"answers": list(map(asdict, answers))} if top_k > 1 else {})
+    """Return one question's result as `ask`, `predict` and a served model give it.
+
+    It has the fields of the best answer and, if `top_k` is above 1, all the answers under "answers".
+    """
+    record = asdict(answers[0])
+    if top_k > 1:
+        record["answers"] = [asdict(answer) for answer in answers]
+    return record
+
+
+def passages_in(context: Context) -> Sequence[str]:
+    """Return a context as a list of passages. An empty list counts as one empty passage."""
+    if isinstance(context, str):
+        return [context]
+    return context or [""]
 
 
 def chunks(questions: Iterable[T], context: Callable[[T], Context], most: int = 2048) -> Iterator[list[T]]:
-    """Runs of questions to read together, few enough and on little enough text to bound the memory."""
-    chunk, characters = list[T](), 0
+    """Split questions into consecutive lists that are small enough to answer at once, which bounds the memory.
+
+    A chunk ends after `most` questions, or sooner if their passages are long. `context` gets a question's context.
+    """
+    max_characters = most * _CHARACTERS_PER_QUESTION
+    chunk: list[T] = []
+    characters = 0
     for question in questions:
         chunk.append(question)
-        characters += sum(map(len, passages_in(context(question))))
-        if len(chunk) == most or characters >= most * _CHARACTERS_FOR_EACH:
+        characters += sum(len(passage) for passage in passages_in(context(question)))
+        if len(chunk) == most or characters >= max_characters:
             yield chunk
-            chunk, characters = [], 0
+            chunk = []
+            characters = 0
     if chunk:
         yield chunk
 
 
-def passages_in(context: Context) -> Sequence[str]:
-    return [context] if isinstance(context, str) else context or [""]
-
-
 def validate_inputs(questions: Sequence[str], contexts: Sequence[Context], top_k: int) -> None:
+    """Raise a SpanflowError for input that a reader cannot take. Callers may pass anything, whatever the types say."""
     if not 1 <= top_k <= MAX_ANSWERS:
-        raise SpanflowError(f"top_k is from 1 to {MAX_ANSWERS}, not {top_k}.")
+        raise SpanflowError(f"top_k must be from 1 to {MAX_ANSWERS}, not {top_k}.")
     if len(questions) != len(contexts):
         raise SpanflowError(f"There are {len(questions)} questions but {len(contexts)} contexts.")
-    for at, (question, context) in enumerate(zip(questions, contexts), start=1):
-        texts: list[Any] = [question, *context] if isinstance(context, list | tuple) else [question, context]
-        if not (all(isinstance(text, str) for text in texts) and question.strip()):
-            raise SpanflowError(f"Question {at} is empty, or it or its context is not text.")
-        if any(map(has_surrogate, texts)):
-            raise SpanflowError(f"Question {at} or its context holds half of a Unicode surrogate pair.")
+    for number, (question, context) in enumerate(zip(questions, contexts), start=1):
+        passages: Sequence[Any] = context if isinstance(context, list | tuple) else [context]
+        texts = [question, *passages]
+        if not all(isinstance(text, str) for text in texts) or not question.strip():
+            raise SpanflowError(f"Question {number} is empty, or it or its context is not text.")
+        if any(has_surrogate(text) for text in texts):
+            raise SpanflowError(f"Question {number} or its context holds half of a Unicode surrogate pair.")

@@ -1,4 +1,4 @@
-"""Answering files of questions into a file of predictions, a batch at a time and in the files' own order."""
+"""Batch prediction: answer files of questions into one output file, a chunk at a time and in their own order."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -14,87 +14,132 @@ from spanflow.qa_model.inference.answer import ANSWER_FIELDS, as_record, chunks
 from spanflow.qa_model.inference.reader import Reader
 from spanflow.qa_model.progress import log_progress
 
-OFFICIAL = ".json"
-_ROWS_AT_ONCE, _MAX_LISTED = 512, 1000
-_COLUMNS = {"id": str, "question": str, **ANSWER_FIELDS, "rank": int, "error": str, "file": str, "place": str}
+OFFICIAL = ".json"  # the format that the official SQuAD scripts read: one object, from question id to answer text
+_ROWS_PER_CHUNK = 512
+_MAX_LISTED_ERRORS = 1000
+_OUTPUT_COLUMNS = {"id": str, "question": str, **ANSWER_FIELDS, "rank": int, "error": str, "file": str, "place": str}
 
 
 class InputRow(NamedTuple):
+    """One question of an input file."""
+
     file: str
-    place: str
+    place: str  # where it is in the file, such as "line 3"
     id: str
     question: str
     passages: tuple[str, ...]
-    error: str | None
-
-
-def _asked(files: Files, columns: Columns | None) -> Iterator[InputRow]:
-    """Labels are not needed here, so a fault in them is none."""
-    for name, path in files:
-        for row in read_rows(path, name, columns):
-            passages, problem = row.passages or (row.context,), None if row.passages else row.problem
-            error = row_error(row._replace(context="".join(passages), answers=None, document=None, problem=problem))
-            yield InputRow(name, row.place, printable(row.id or row.place), printable(row.question), passages, error)
+    error: str | None  # why it cannot be answered
 
 
 @dataclass
 class BatchPredictor:
+    """One `predict` job. Call `validate`, which fills in the counts, and then `write`."""
+
     files: Files
     columns: Columns | None
-    ending: str
+    ending: str  # the output file's extension, which picks its format
     top_k: int = 1
-    total: int = 0
-    failed: int = 0
-    characters: int = 0  # that the model will read
-    errors: list[Issue] = field(default_factory=list)
+    total: int = 0  # rows in the files
+    failed: int = 0  # rows that cannot be answered
+    characters: int = 0  # how much text the model will read
+    errors: list[Issue] = field(default_factory=list)  # the first of the failed rows
 
     def validate(self) -> None:
-        """Read the files through, so that whatever would stop the job stops it before the model has done any work."""
+        """Count the rows and their errors, and raise for anything that would stop the job.
+
+        This reads the files to their end, so that a job fails before the model has done any work.
+        """
         if self.ending == OFFICIAL and self.top_k > 1:
             raise SpanflowError("A .json file holds one answer for each id. For more, write .jsonl or a table.")
-        ids: dict[str, int] = {}
-        for each in _asked(self.files, self.columns):
+        hash_by_id: dict[str, int] = {}
+        for row in _read_input_rows(self.files, self.columns):
             self.total += 1
-            self.characters += sum(len(each.question) + len(passage) for passage in each.passages)
-            if each.error:
+            self.characters += sum(len(row.question) + len(passage) for passage in row.passages)
+            if row.error:
                 self.failed += 1
-                if self.failed <= _MAX_LISTED:
-                    self.errors.append(Issue(each.file, each.place, each.id, each.error))
-            elif (
-                self.ending == OFFICIAL and ids.setdefault(each.id, own := hash((each.question, each.passages))) != own
-            ):
-                raise SpanflowError(
-                    f"Different questions have the id {each.id!r} (the second in {each.file}, {each.place}), and "
-                    "a .json file holds one answer for each id. Write .jsonl or a table, which keep both."
-                )
+                if self.failed <= _MAX_LISTED_ERRORS:
+                    self.errors.append(Issue(file=row.file, place=row.place, id=row.id, reason=row.error))
+            elif self.ending == OFFICIAL:
+                _require_unambiguous_id(row, hash_by_id)
         if self.failed == self.total:
-            file, place, _, reason = self.errors[0]
-            raise SpanflowError(f"None of the {self.total:,} rows can be answered. In {file}, {place}, {reason}.")
+            first = self.errors[0]
+            raise SpanflowError(
+                f"None of the {self.total:,} rows can be answered. In {first.file}, {first.place}, {first.reason}."
+            )
 
     def write(self, reader: Reader, path: Path) -> None:
-        records = self._records(reader)
+        """Answer every row, and write the predictions to `path`."""
+        records = self._predict(reader)
         if self.ending == OFFICIAL:
             _write_official(path, records)
+        elif self.ending == ".jsonl":
+            WRITERS[self.ending](path, _OUTPUT_COLUMNS, records)
         else:
-            WRITERS[self.ending](path, _COLUMNS, records if self.ending == ".jsonl" else _row_for_each_answer(records))
+            WRITERS[self.ending](path, _OUTPUT_COLUMNS, _one_row_per_answer(records))
 
-    def _records(self, reader: Reader) -> Iterator[dict[str, Any]]:
-        batches = chunks(_asked(self.files, self.columns), lambda each: each.passages, _ROWS_AT_ONCE)
-        for batch in log_progress("predict", batches, self.total):
-            good = [each for each in batch if not each.error]
-            found = iter(
-                reader.top_many([each.question for each in good], [each.passages for each in good], self.top_k)
+    def _predict(self, reader: Reader) -> Iterator[dict[str, Any]]:
+        """Yield a record for each input row. One that cannot be answered has an error, and None for an answer."""
+        rows = _read_input_rows(self.files, self.columns)
+        row_chunks = chunks(rows, context=lambda row: row.passages, most=_ROWS_PER_CHUNK)
+        for chunk in log_progress("predict", row_chunks, self.total):
+            questions = [row.question for row in chunk if not row.error]
+            contexts = [row.passages for row in chunk if not row.error]
+            answers = iter(reader.top_many(questions, contexts, self.top_k))
+            for row in chunk:
+                prediction = dict.fromkeys(ANSWER_FIELDS) if row.error else as_record(next(answers), self.top_k)
+                yield {
+                    "id": row.id,
+                    "question": row.question,
+                    **prediction,
+                    "error": row.error,
+                    "file": row.file,
+                    "place": row.place,
+                }
+
+
+def _read_input_rows(files: Files, columns: Columns | None) -> Iterator[InputRow]:
+    """Yield every row of the files. Labels are not needed here, so a fault in them is not an error."""
+    for name, path in files:
+        for row in read_rows(path, name, columns):
+            if row.passages:
+                passages = row.passages
+                problem = None  # it cannot be trained on, but it can still be answered
+            else:
+                passages = (row.context,)
+                problem = row.problem
+            unlabelled = row._replace(context="".join(passages), answers=None, document=None, problem=problem)
+            yield InputRow(
+                file=name,
+                place=row.place,
+                id=printable(row.id or row.place),
+                question=printable(row.question),
+                passages=passages,
+                error=row_error(unlabelled),
             )
-            for each in batch:
-                result = dict.fromkeys(ANSWER_FIELDS) if each.error else as_record(next(found), self.top_k)
-                origin = {"error": each.error, "file": each.file, "place": each.place}
-                yield {"id": each.id, "question": each.question, **result, **origin}
 
 
-def _row_for_each_answer(records: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+def _require_unambiguous_id(row: InputRow, hash_by_id: dict[str, int]) -> None:
+    """Record the row's id in `hash_by_id`, and raise if an earlier row used that id for another question."""
+    row_hash = hash((row.question, row.passages))
+    first_hash = hash_by_id.setdefault(row.id, row_hash)
+    if first_hash != row_hash:
+        raise SpanflowError(
+            f"Different questions have the id {row.id!r} (the second in {row.file}, {row.place}), and "
+            "a .json file holds one answer for each id. Write .jsonl or a table, which keep both."
+        )
+
+
+def _one_row_per_answer(records: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    """Flatten records for a table, which cannot nest a list of answers. Each row gets its answer's rank."""
     for record in records:
-        for rank, answer in enumerate(record.pop("answers", [{}]), start=1):
-            yield {**record, **answer, "rank": None if record["error"] else rank}
+        if "answers" in record:
+            answers = record.pop("answers")
+            for rank, answer in enumerate(answers, start=1):
+                yield {**record, **answer, "rank": rank}
+        elif record["error"]:
+            yield {**record, "rank": None}
+        else:
+            yield {**record, "rank": 1}
 
 
 def _write_official(path: Path, records: Iterable[dict[str, Any]]) -> None:

@@ -1,4 +1,7 @@
-"""From one window's logits to spans of its tokens."""
+"""Span decoding: from the start and end logits of one window to spans of its tokens.
+
+The four decoders are described beside `Decoder`, in reader_config.py.
+"""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -8,55 +11,88 @@ import numpy as np
 
 from spanflow.qa_model.reader_config import Decoder
 
-_VOTERS = 40
-_LOWEST = np.finfo(np.float32).min  # of the logits of spans that can be chosen
-# Start and end are scored apart, so the start of one short answer and the end of another make a long span look
-# likelier than it is. This many logits come off a span as long as the cap; the value is from SQuAD validation data.
-_LENGTH_COST, _SHORTEST_CAP = 2.0, 30
+_CONSENSUS_CANDIDATES = 40  # how many of the likeliest spans the consensus decoder compares
+_MIN_LOGIT = np.finfo(np.float32).min  # anything lower is -inf, which marks a span that cannot be chosen
+
+# Start and end are scored independently, so the start of one short answer and the end of another make a long span look
+# likelier than it is. The consensus decoder therefore takes a penalty off each logit, which grows linearly with the
+# span's length and reaches this value at the longest allowed. The value was chosen on SQuAD validation data.
+_LENGTH_PENALTY = 2.0
+_MIN_PENALTY_LENGTH = 30  # a lower limit on answer length does not make the penalty grow any faster
 
 
 class Span(NamedTuple):
+    """The tokens from `first` to `last`, both included."""
+
     first: int
     last: int
-    logit: float
+    logit: float  # the start logit plus the end logit
 
 
-def best_spans(start: np.ndarray, end: np.ndarray, decoder: Decoder, longest: int) -> Iterator[Span]:
-    """Spans that do not overlap, best first. Two argmaxes give only one, and ignore `longest`."""
+def best_spans(start_logits: np.ndarray, end_logits: np.ndarray, decoder: Decoder, max_length: int) -> Iterator[Span]:
+    """Yield spans that do not overlap, best first.
+
+    The "argmax" and "flip" decoders yield one span at most, and ignore `max_length`.
+    """
     if decoder in ("argmax", "flip"):
-        first, last = int(start.argmax()), int(end.argmax())
-        if first <= last or decoder == "flip":
-            yield Span(min(first, last), max(first, last), float(start[first] + end[last]))
+        first = int(start_logits.argmax())
+        last = int(end_logits.argmax())
+        logit = float(start_logits[first] + end_logits[last])
+        if first <= last:
+            yield Span(first, last, logit)
+        elif decoder == "flip":
+            yield Span(last, first, logit)
         return
 
-    width = min(longest, len(start))
-    ends = np.concatenate([end, np.full(width - 1, -np.inf, end.dtype)])
-    following = np.ndarray((len(end), width), ends.dtype, ends, strides=2 * ends.strides)  # a quick sliding window
-    logits = start[:, None] + following  # [first, last - first]
-    while logits.max() > -np.inf:
-        best = logits.argmax() if decoder == "joint" else _consensus(logits, longest)
-        first, extra = divmod(int(best), width)
-        yield Span(first, first + extra, float(logits[first, extra]))
-        firsts = np.arange(len(start))[:, None]
-        logits[(firsts <= first + extra) & (firsts + np.arange(width) >= first)] = -np.inf
+    span_logits = _span_logits(start_logits, end_logits, max_length)
+    tokens, width = span_logits.shape
+    while span_logits.max() > -np.inf:
+        flat_index = span_logits.argmax() if decoder == "joint" else _consensus_span(span_logits, max_length)
+        first, distance = divmod(int(flat_index), width)
+        last = first + distance
+        yield Span(first, last, float(span_logits[first, distance]))
+
+        # Rule out every span that overlaps this one.
+        firsts = np.arange(tokens)[:, None]
+        lasts = firsts + np.arange(width)
+        span_logits[(firsts <= last) & (lasts >= first)] = -np.inf
 
 
-def _consensus(logits: np.ndarray, longest: int) -> np.integer:
-    """Of the likeliest spans, the one that overlaps best with them all, each weighted by its probability."""
-    width = logits.shape[1]
-    flat = (logits - _length_costs(width, longest)).ravel()
-    likeliest = np.partition(flat, -min(_VOTERS, len(flat)))[-_VOTERS:]  # far quicker than argpartition
-    voters = np.flatnonzero(flat >= max(likeliest[0], _LOWEST))
-    if len(voters) > _VOTERS:  # there is a tie for last place
-        voters = voters[np.argsort(-flat[voters], kind="stable")[:_VOTERS]]
-    first, extra = np.divmod(voters, width)
-    length = extra + 1.0
-    stop = first + length
-    shared = np.minimum(stop[:, None], stop) - np.maximum(first[:, None], first)
-    half_f1 = np.maximum(shared, 0) / (length[:, None] + length)
-    return voters[(half_f1 @ np.exp(flat[voters] - likeliest.max())).argmax()]
+def _span_logits(start_logits: np.ndarray, end_logits: np.ndarray, max_length: int) -> np.ndarray:
+    """Return the logit of every span, indexed by [first, last - first]. One that runs past the window gets -inf."""
+    width = min(max_length, len(start_logits))
+    padded = np.concatenate([end_logits, np.full(width - 1, -np.inf, end_logits.dtype)])
+    # Row i is padded[i : i + width]. numpy's sliding_window_view gives the same view, but takes longer to make it.
+    (stride,) = padded.strides
+    ends_by_first = np.ndarray((len(end_logits), width), padded.dtype, buffer=padded, strides=(stride, stride))
+    return start_logits[:, None] + ends_by_first
+
+
+def _consensus_span(span_logits: np.ndarray, max_length: int) -> np.integer:
+    """Return the flat index of the span with the highest expected F1 (minimum Bayes risk decoding).
+
+    Each of the likeliest spans is scored by its token overlap with all of them, weighted by their probabilities.
+    """
+    width = span_logits.shape[1]
+    logits = (span_logits - _length_penalties(width, max_length)).ravel()
+
+    count = min(_CONSENSUS_CANDIDATES, len(logits))
+    top_logits = np.partition(logits, -count)[-count:]  # far quicker than argpartition; the lowest comes first
+    candidates = np.flatnonzero(logits >= max(top_logits[0], _MIN_LOGIT))
+    if len(candidates) > count:  # there is a tie for last place
+        order = np.argsort(-logits[candidates], kind="stable")
+        candidates = candidates[order[:count]]
+
+    firsts, distances = np.divmod(candidates, width)
+    lengths = distances + 1.0
+    stops = firsts + lengths
+    overlaps = np.minimum(stops[:, None], stops) - np.maximum(firsts[:, None], firsts)
+    # Constant factors do not move the argmax, so F1 is not doubled and the weights are not normalised.
+    half_f1 = np.maximum(overlaps, 0) / (lengths[:, None] + lengths)
+    weights = np.exp(logits[candidates] - top_logits.max())
+    return candidates[(half_f1 @ weights).argmax()]
 
 
 @lru_cache(maxsize=256)
-def _length_costs(width: int, longest: int) -> np.ndarray:
-    return _LENGTH_COST * np.arange(width) / max(longest, _SHORTEST_CAP)
+def _length_penalties(width: int, max_length: int) -> np.ndarray:
+    return _LENGTH_PENALTY * np.arange(width) / max(max_length, _MIN_PENALTY_LENGTH)

@@ -1,4 +1,4 @@
-"""A reader from the Hugging Face hub as a bundle, so that whatever takes a bundle takes it too."""
+"""Saving a trained Hugging Face model as a bundle, so that whatever takes a bundle can take `hf:NAME` too."""
 
 from pathlib import Path
 
@@ -12,9 +12,17 @@ from spanflow.qa_model.models import Transformer
 
 
 def import_hf_reader(name: str, folder: Path) -> None:
-    reader, revision = Reader.from_hugging_face(name, "cpu"), revision_of(name)
+    """Write the question-answering model `name`, from the hub or a local folder, as a bundle in `folder`."""
+    reader = Reader.from_hugging_face(name, device="cpu")
     assert isinstance(reader.model, Transformer)
+    revision = revision_of(name)
     SubwordTokenizer.from_encoder(name, revision, save_to=folder)
     reader.model.save(folder)
-    card = BundleMetadata("transformer", reader.reading, {"revision": revision}, unknown_data=reader.unknown_data)
-    card.save(folder, np.empty(0, np.uint64))
+    metadata = BundleMetadata(
+        architecture="transformer",
+        reader_config=reader.config,
+        origin={"revision": revision},
+        unknown_data=reader.unknown_data,
+    )
+    no_fingerprints = np.empty(0, np.uint64)  # its training passages are unknown
+    metadata.save(folder, no_fingerprints)

@@ -1,4 +1,11 @@
-"""Answers from a trained model. Validation, evaluation, the command line and the served model all come through here."""
+"""`Reader`, which answers questions with a trained model, and `Ensemble`, which joins several readers.
+
+Validation, evaluation, the command line and the served model all answer through this module, in three steps:
+
+1. `window_logits` cuts each passage into overlapping windows and runs the model on them.
+2. `nbest` decodes each question's windows into candidate spans.
+3. `decide` ranks the candidates, abstains if it should, and calibrates the scores.
+"""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -33,134 +40,216 @@ from spanflow.qa_model.reader_config import ReaderConfig, split_token_budget
 
 
 class Scorer(Protocol):
-    """A torch model, or its int8 form. torch is imported only for the first, as that takes seconds."""
+    """What a reader needs of its model, which is a torch `SpanModel` or an `Int8Model`."""
 
     @property
     def tokenizer(self) -> Tokenizer: ...
 
     def describe(self) -> tuple[str, int]:
-        """Where it runs, and how many parameters it has."""
+        """Return the device's name and the number of parameters."""
 
     def logits(self, windows: Windows) -> Iterator[tuple[int, np.ndarray]]:
-        """Each window's row and its logits, [1 + length, 2], in any order."""
+        """Yield each window's index and its logits, in any order. They are shaped like `WindowLogits.logits`."""
 
 
 class Reader:
+    """A trained model, with the config that turns its logits into answers.
+
+    `seen` has fingerprints of the passages that the model was trained or validated on, if those are known.
+    `unknown_data` names the Hugging Face models that it derives from, whose training passages are not known.
+    """
+
     def __init__(
-        self, model: Scorer, reading: ReaderConfig, seen: np.ndarray | None = None, unknown_data: Sequence[str] = ()
+        self, model: Scorer, config: ReaderConfig, seen: np.ndarray | None = None, unknown_data: Sequence[str] = ()
     ) -> None:
-        self.model, self.reading, self.seen, self.unknown_data = model, reading, seen, unknown_data
+        self.model = model
+        self.config = config
+        self.seen = seen
+        self.unknown_data = unknown_data
 
     @classmethod
     def load(cls, folder: str | Path, device: str = "auto", full: bool | None = None) -> "Reader":
-        """A bundle that has an int8 reader answers with it, unless asked for the `full` model, or by default a GPU."""
-        folder, full = Path(folder), device not in ("auto", "cpu") if full is None else full
+        """Load a bundle, the folder that training saves a model in.
+
+        If the bundle has an int8 model, that one answers, on the CPU, unless `full` asks for the full-precision
+        model. By default `full` is true only if `device` names a GPU.
+        """
+        folder = Path(folder)
+        if full is None:
+            full = device not in ("auto", "cpu")
         with wrap_load_errors(folder):
-            card, seen = BundleMetadata.load(folder), load_fingerprints(folder)
-            if card.architecture == ENSEMBLE:
+            metadata = BundleMetadata.load(folder)
+            seen = load_fingerprints(folder)
+            if metadata.architecture == ENSEMBLE:
                 members = [Reader.load(member, device, full) for member in member_folders(folder)]
-                return Ensemble(members, card.reading, seen, card.unknown_data)
-            if card.int8 and not full:
-                int8 = Int8Model((folder / INT8_FILE).read_bytes(), SubwordTokenizer.load(folder))
-                return cls(int8, card.int8, seen, card.unknown_data)
+                return Ensemble(members, metadata.reader_config, seen=seen, unknown_data=metadata.unknown_data)
+            if metadata.int8 and not full:
+                int8_model = Int8Model((folder / INT8_FILE).read_bytes(), SubwordTokenizer.load(folder))
+                return cls(int8_model, metadata.int8, seen=seen, unknown_data=metadata.unknown_data)
+
+            # These import torch, which takes seconds, and which an int8 model does without.
             from spanflow.qa_model.devices import pick_device
             from spanflow.qa_model.models import ARCHITECTURES
 
-            model = ARCHITECTURES[card.architecture].load(folder)
-        return cls(model.for_answering(pick_device(device)), card.reading, seen, card.unknown_data)
+            model = ARCHITECTURES[metadata.architecture].load(folder)
+        scorer = model.for_answering(pick_device(device))
+        return cls(scorer, metadata.reader_config, seen=seen, unknown_data=metadata.unknown_data)
 
     @classmethod
     def from_hugging_face(cls, name: str, device: str = "auto", abstain: bool = False) -> Self:
-        """A reader trained elsewhere. Nothing says whether it has learnt to abstain, so the caller does."""
+        """Load a question-answering model that was trained elsewhere, from the hub or a local folder.
+
+        Its files do not say whether it was trained on unanswerable questions, so the caller says if it may `abstain`.
+        """
         from spanflow.qa_model.devices import pick_device
         from spanflow.qa_model.models import Transformer
 
         revision = revision_of(name)
-        model = Transformer.from_reader(name, revision, SubwordTokenizer.from_encoder(name, revision))
-        question, room = split_token_budget(longest_input(name, revision), ReaderConfig.question)
-        window = min(ReaderConfig.window, room)
-        overlap = min(ReaderConfig.overlap, window // 2)
-        reading = ReaderConfig(window, overlap, question, abstain_below=0.0 if abstain else None)
-        return cls(model.for_answering(pick_device(device)), reading, None, [f"hf:{name}"])
+        tokenizer = SubwordTokenizer.from_encoder(name, revision)
+        model = Transformer.from_reader(name, revision, tokenizer)
+
+        defaults = ReaderConfig()
+        question_tokens, passage_tokens = split_token_budget(longest_input(name, revision), defaults.question)
+        window = min(defaults.window, passage_tokens)
+        config = ReaderConfig(
+            window=window,
+            overlap=min(defaults.overlap, window // 2),
+            question=question_tokens,
+            abstain_below=0.0 if abstain else None,
+        )
+        return cls(model.for_answering(pick_device(device)), config, unknown_data=[f"hf:{name}"])
 
     def describe(self) -> tuple[str, int]:
+        """Return the device's name and the number of parameters."""
         return self.model.describe()
 
     def answer(self, question: str, context: Context) -> Answer:
+        """Return the best answer in a passage, or in a list of passages."""
         return self.answer_many([question], [context])[0]
 
     def answer_many(self, questions: Sequence[str], contexts: Sequence[Context]) -> list[Answer]:
-        """One answer for each question, from the context beside it."""
-        return [answers[0] for answers in self.top_many(questions, contexts, 1)]
+        """Return the best answer to each question, from the context at the same index."""
+        return [answers[0] for answers in self.top_many(questions, contexts, top_k=1)]
 
     def top(self, question: str, context: Context, top_k: int = 3) -> list[Answer]:
-        """Up to `top_k` answers that do not overlap, best first. If the model abstains, the first is empty."""
+        """Return up to `top_k` answers that do not overlap, best first. If the model abstains, the first is empty."""
         return self.top_many([question], [context], top_k)[0]
 
     def top_many(self, questions: Sequence[str], contexts: Sequence[Context], top_k: int = 3) -> list[list[Answer]]:
-        findings = self.find(questions, contexts, top_k)
-        return [self.decide(found, context, top_k) for found, context in zip(findings, contexts)]
-
-    def decide(self, found: NBest, context: Context, top_k: int = 1) -> list[Answer]:
-        candidates, threshold = found.best(top_k, self.reading.shared_score), self.reading.abstain_below
-        if not candidates or (threshold is not None and found.score_diff < threshold):
-            candidates.insert(0, Candidate(np.inf, 0, 0, 0, found.no_answer_probability))
-        passages, answers, ceiling = passages_in(context), [], 1.0
-        for _, passage, start, end, probability in candidates[:top_k]:
-            ceiling = min(ceiling, probability)  # a span can be sure of its own window, and yet come second
-            score = calibrated(ceiling, *self.reading.calibration)
-            answers.append(Answer(passages[passage][start:end], start, end, score, passage))
-        return answers
-
-    def find(self, questions: Sequence[str], contexts: Sequence[Context], top_k: int = 1) -> Iterator[NBest]:
-        questions, contexts = list(questions), list(contexts)  # a column of a data frame has its own index
-        validate_inputs(questions, contexts, top_k)
-        for rows in chunks(range(len(contexts)), contexts.__getitem__):
-            pairs = [(row, *each) for row in rows for each in enumerate(passages_in(contexts[row]))]
-            findings = {row: NBest() for row in rows}
-            for at, page in self.window_logits([questions[row] for row, _, _ in pairs], [text for _, _, text in pairs]):
-                row, passage, text = pairs[at]
-                findings[row].add(page, passage, text, self.reading, top_k)
-            yield from findings.values()
+        """Return `top` for each question, from the context at the same index."""
+        nbests = self.nbest(questions, contexts, top_k)
+        return [self.decide(nbest, context, top_k) for nbest, context in zip(nbests, contexts)]
 
     def window_logits(self, questions: Sequence[str], passages: Sequence[str]) -> Iterator[tuple[int, WindowLogits]]:
-        """Each window of each passage, with the number of its question, in any order."""
-        reading, tokenizer = self.reading, self.model.tokenizer
-        distinct = {text: at for at, text in enumerate(dict.fromkeys(passages))}
-        tokens = tokenizer.passages(list(distinct))
-        passage_of = np.array([distinct[text] for text in passages])
-        owner, offset, length = sliding_windows(tokens.ids.lengths[passage_of], reading.window, reading.overlap)
-        asked = tokenizer.questions(questions)
-        windows = Windows(asked, tokens.ids, owner, passage_of[owner], offset, length, reading.question)
-        for row, logits in self.model.logits(windows):
-            passage, within = windows.passage[row], slice(offset[row], offset[row] + length[row])
-            yield owner[row], WindowLogits(tokens.starts[passage][within], tokens.ends[passage][within], logits)
+        """Run the model on each question with the passage at the same index.
 
+        Yield the question's index and the logits for every window, in any order.
+        """
+        tokenizer = self.model.tokenizer
+        unique_passages = list(dict.fromkeys(passages))  # many questions share a passage, which is tokenized once
+        index_of_passage = {text: index for index, text in enumerate(unique_passages)}
+        passage_of_question = np.array([index_of_passage[text] for text in passages])
+        tokens = tokenizer.passages(unique_passages)
 
-# Several readers as one. It takes the mean of their chances for each start and end, on the first one's tokens.
+        passage_lengths = tokens.ids.lengths[passage_of_question]
+        question_of_window, offsets, lengths = sliding_windows(passage_lengths, self.config.window, self.config.overlap)
+        windows = Windows(
+            questions=tokenizer.questions(questions),
+            passages=tokens.ids,
+            question=question_of_window,
+            passage=passage_of_question[question_of_window],
+            offset=offsets,
+            length=lengths,
+            question_tokens=self.config.question,
+        )
+        for index, logits in self.model.logits(windows):
+            passage = windows.passage[index]
+            in_window = slice(offsets[index], offsets[index] + lengths[index])
+            starts = tokens.starts[passage][in_window]
+            ends = tokens.ends[passage][in_window]
+            yield question_of_window[index], WindowLogits(starts, ends, logits)
+
+    def nbest(self, questions: Sequence[str], contexts: Sequence[Context], top_k: int = 1) -> Iterator[NBest]:
+        """Yield the candidate answers to each question, in order, with up to `top_k` from each window."""
+        questions = list(questions)  # a column of a data frame would be looked up by its own index
+        contexts = list(contexts)
+        validate_inputs(questions, contexts, top_k)
+        for rows in chunks(range(len(questions)), context=lambda row: contexts[row]):
+            # The model reads pairs of a question and one passage, so a question with three passages makes three.
+            pair_origins = []
+            pair_questions = []
+            pair_passages = []
+            for row in rows:
+                for passage_number, passage in enumerate(passages_in(contexts[row])):
+                    pair_origins.append((row, passage_number))
+                    pair_questions.append(questions[row])
+                    pair_passages.append(passage)
+
+            nbests = {row: NBest() for row in rows}
+            for pair, window in self.window_logits(pair_questions, pair_passages):
+                row, passage_number = pair_origins[pair]
+                nbests[row].add(window, passage_number, text=pair_passages[pair], config=self.config, top_k=top_k)
+            yield from nbests.values()
+
+    def decide(self, found: NBest, context: Context, top_k: int = 1) -> list[Answer]:
+        """Turn one question's candidates into up to `top_k` answers. If the model abstains, the first is empty.
+
+        This does not run the model, so validation can try another threshold or calibration on the same candidates.
+        """
+        candidates = found.best(top_k, shared_score=self.config.shared_score)
+        threshold = self.config.abstain_below
+        below_threshold = threshold is not None and found.score_diff < threshold
+        if below_threshold or not candidates:
+            no_answer = Candidate(logit=np.inf, passage=0, start=0, end=0, probability=found.no_answer_probability)
+            candidates.insert(0, no_answer)
+
+        passages = passages_in(context)
+        answers = []
+        probability = 1.0
+        for candidate in candidates[:top_k]:
+            # Candidates are ranked by logit, so a later one can be likelier in its own window. Scores must not rise.
+            probability = min(probability, candidate.probability)
+            answer = Answer(
+                answer=passages[candidate.passage][candidate.start : candidate.end],
+                start=candidate.start,
+                end=candidate.end,
+                score=calibrated(probability, *self.config.calibration),
+                passage=candidate.passage,
+            )
+            answers.append(answer)
+        return answers
 
 
 class Ensemble(Reader):
+    """Several readers that answer as one. It averages their start and end probabilities, on the first one's tokens."""
+
     def __init__(
         self,
         members: list[Reader],
-        reading: ReaderConfig,
+        config: ReaderConfig,
         seen: np.ndarray | None = None,
         unknown_data: Sequence[str] = (),
     ) -> None:
-        super().__init__(members[0].model, reading, seen, unknown_data)
+        super().__init__(members[0].model, config, seen=seen, unknown_data=unknown_data)
         self.members = members
 
     def describe(self) -> tuple[str, int]:
+        """Return the names of the members' devices, and their total number of parameters."""
         devices, parameters = zip(*(member.describe() for member in self.members))
         return " and ".join(dict.fromkeys(devices)), sum(parameters)
 
     def window_logits(self, questions: Sequence[str], passages: Sequence[str]) -> Iterator[tuple[int, WindowLogits]]:
-        read = (by_question(member.window_logits(questions, passages), len(questions)) for member in self.members)
-        for at, (leading, *others) in enumerate(zip(*read)):
-            if leading:
-                starts, ends, logits = merge_windows(leading)
-                each = np.stack([logits, *(align_logits(pages, starts, ends).logits for pages in others)])
-                # The totals go back in, since they are what ranks one passage against another.
-                totals = np.logaddexp.reduce(each, axis=1, keepdims=True)
-                yield at, WindowLogits(starts, ends, np.logaddexp.reduce(each - totals) + totals.mean(axis=0))
+        """Yield one window for each question, which covers its whole passage, since members cut windows differently."""
+        by_member = [by_question(member.window_logits(questions, passages), len(questions)) for member in self.members]
+        for question, (first_member, *other_members) in enumerate(zip(*by_member)):
+            if not first_member:  # the passage has no tokens
+                continue
+            starts, ends, first_logits = merge_windows(first_member)
+            other_logits = [align_logits(windows, starts, ends).logits for windows in other_members]
+            member_logits = np.stack([first_logits, *other_logits])  # [members, 1 + tokens, 2]
+
+            log_normalizers = np.logaddexp.reduce(member_logits, axis=1, keepdims=True)
+            log_summed_probabilities = np.logaddexp.reduce(member_logits - log_normalizers)
+            # The normalizers are added back, since they are what ranks one passage against another.
+            logits = log_summed_probabilities + log_normalizers.mean(axis=0)
+            yield question, WindowLogits(starts, ends, logits)
