@@ -1,5 +1,6 @@
-"""`ask`, `predict` and `evaluate`."""
+"""The commands that run a model on questions: `ask`, `predict` and `evaluate`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -7,91 +8,132 @@ from typer import Option
 
 from spanflow import DEFAULT_NAME
 from spanflow.cli import output
-from spanflow.cli.options import Abstain, ColumnChanges, Json, ModelArgument, Name
+from spanflow.cli.options import SOURCE_HELP, Abstain, ColumnOverrides, Json, ModelArgument, Name
 from spanflow.cli.output import Result
 from spanflow.qa_model.errors import SpanflowError
-from spanflow.qa_model.inference.answer import MAX_ANSWERS
+from spanflow.qa_model.inference.answer import MAX_ANSWERS, as_record
 
-TopK = Annotated[int, Option(min=1, max=MAX_ANSWERS, help="The most answers for each question.")]
-
-
-def _read(file: Path) -> str:
-    try:
-        return file.read_bytes().decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise SpanflowError(f"{file} is not UTF-8 text.") from None
+TopK = Annotated[int, Option(min=1, max=MAX_ANSWERS, help="Give up to this many answers to a question, best first.")]
 
 
 def ask(
     model: ModelArgument,
-    question: Annotated[str, Option(help="What to ask.")],
-    context: Annotated[list[str] | None, Option(help="A passage. Repeatable.")] = None,
-    file: Annotated[list[Path] | None, Option(help="A UTF-8 text file that holds a passage. Repeatable.")] = None,
+    question: Annotated[str, Option(help="The question to answer.")],
+    context: Annotated[list[str] | None, Option(help="A passage of text to find the answer in. Repeatable.")] = None,
+    file: Annotated[list[Path] | None, Option(help="A UTF-8 text file to use as a passage. Repeatable.")] = None,
     top_k: TopK = 1,
     abstain: Abstain = False,
     name: Name = DEFAULT_NAME,
     as_json: Json = False,
 ) -> None:
-    """Answer one question from a passage, or from many."""
-    from spanflow.qa_model.inference.answer import as_record
+    """Answer one question from one or more passages.
+
+    An answer is a span of a passage. Its score estimates the probability that it is exactly right.
+    """
     from spanflow.tasks.registry.model_ref import ModelRef
 
-    if bool(context) == bool(file):
+    if context and not file:
+        passages = context
+        titles = [f"passage {number}" for number in range(1, len(passages) + 1)]
+    elif file and not context:
+        passages = [_read_passage(path) for path in file]
+        titles = [str(path) for path in file]
+    else:
         raise SpanflowError("Give the passages with either --context or --file.")
-    passages = context or list(map(_read, file or ()))
-    if not any(map(str.strip, passages)):
+    if not any(passage.strip() for passage in passages):
         raise SpanflowError("The passage is empty.")
 
-    titles = list(map(str, file)) if file else [f"passage {number}" for number in range(1, len(passages) + 1)]
+    characters = sum(len(passage) for passage in passages)
+    reader = ModelRef.resolve(model, name).reader(abstain, characters=characters)
+    answers = reader.top(question, passages, top_k)
+    output.emit(as_record(answers, top_k), as_json, partial(_show_answers, passage_titles=titles))
 
-    def show(result: Result) -> None:
-        for each in result.get("answers", [result]):
-            where = f"{titles[each['passage']]}, " if len(passages) > 1 else ""
-            place = f"{where}characters {each['start']} to {each['end']}, " if each["answer"] else ""
-            output.say(each["answer"] or "(no answer)", "bold")
-            output.say(f"{place}score {each['score']:.2f}", "dim")
 
-    reader = ModelRef.resolve(model, name).reader(abstain, characters=sum(map(len, passages)))
-    output.emit(as_record(reader.top(question, passages, top_k), top_k), as_json, show)
+def _read_passage(path: Path) -> str:
+    try:
+        return path.read_bytes().decode("utf-8-sig")  # read_text would change line endings, and so the offsets
+    except UnicodeDecodeError:
+        raise SpanflowError(f"{path} is not UTF-8 text.") from None
+
+
+def _show_answers(result: Result, passage_titles: list[str]) -> None:
+    for answer in result.get("answers", [result]):
+        details = []
+        if answer["answer"]:
+            if len(passage_titles) > 1:
+                details.append(passage_titles[answer["passage"]])
+            details.append(f"characters {answer['start']} to {answer['end']}")
+        details.append(f"score {answer['score']:.2f}")
+        output.print_line(answer["answer"] or "(no answer)", style="bold")
+        output.print_line(", ".join(details), style="dim")
 
 
 def predict(
     model: ModelArgument,
-    data: Annotated[list[str], Option(metavar="SRC", help="The questions, labelled or not. Repeatable.")],
-    out: Annotated[str, Option(metavar="FILE", help=".json for id to text; or .jsonl, .csv, .tsv, .xlsx, .parquet.")],
+    data: Annotated[
+        list[str], Option(metavar="SRC", help=f"The questions, with or without answers. {SOURCE_HELP} Repeatable.")
+    ],
+    out: Annotated[
+        str,
+        Option(
+            metavar="FILE",
+            help="The file to write: .jsonl, .csv, .tsv, .xlsx, .parquet, or .json for SQuAD's format, "
+            "which maps each question id to its answer text.",
+        ),
+    ],
     top_k: TopK = 1,
     abstain: Abstain = False,
     name: Name = DEFAULT_NAME,
-    changes: ColumnChanges = None,
+    overrides: ColumnOverrides = None,
     as_json: Json = False,
 ) -> None:
-    """Answer every question of a source, into a file. A bad row is reported, and the rest are answered."""
-    from spanflow.qa_model.overrides import columns
+    """Answer a file of questions, and write the answers to a file.
+
+    A row that cannot be answered is reported, and the others are still answered.
+    """
+    from spanflow.qa_model.overrides import column_overrides
     from spanflow.tasks.commands.predict import predict
     from spanflow.tasks.registry.model_ref import ModelRef
 
-    def show(result: Result) -> None:
-        output.notes("Not answered", result["errors"], "--json has more")
-        output.say("{model} answered {answered:,} of {total:,} questions, into {out}.".format(**result))
+    result = predict(
+        model=ModelRef.resolve(model, name),
+        sources=data,
+        out=out,
+        top_k=top_k,
+        abstain=abstain,
+        columns=column_overrides(overrides),
+    )
+    output.emit(result, as_json, _show_predictions)
 
-    output.emit(predict(ModelRef.resolve(model, name), data, out, top_k, abstain, columns(changes)), as_json, show)
+
+def _show_predictions(result: Result) -> None:
+    output.print_issues("Rows that were not answered", result["errors"], where_to_find_more="--json lists more")
+    output.print_line("{model} answered {answered:,} of {total:,} questions. Wrote {out}.".format(**result))
 
 
 def evaluate(
     model: ModelArgument,
-    data: Annotated[list[str], Option(metavar="SRC", help="The labelled questions; squad means its dev set.")],
+    data: Annotated[
+        list[str],
+        Option(metavar="SRC", help=f"Labelled questions. {SOURCE_HELP} For SQuAD, the dev set is used. Repeatable."),
+    ],
     name: Name = DEFAULT_NAME,
-    changes: ColumnChanges = None,
+    overrides: ColumnOverrides = None,
     as_json: Json = False,
 ) -> None:
-    """Score a model on every question of a source."""
-    from spanflow.qa_model.overrides import columns
+    """Measure a model's F1 and exact match on labelled questions.
+
+    F1 is also shown by question type, answer length and passage length.
+    """
+    from spanflow.qa_model.overrides import column_overrides
     from spanflow.tasks.commands.evaluate import evaluate_model
     from spanflow.tasks.registry.model_ref import ModelRef
 
-    def show(result: Result) -> None:
-        rows = ((row["by"].replace("_", " "), row["slice"], row["total"], row["f1"]) for row in result["slices"])
-        output.table(["by", "slice", "questions", "F1"], rows)
-        output.scores(result)
+    result = evaluate_model(ModelRef.resolve(model, name), data, column_overrides(overrides))
+    output.emit(result, as_json, _show_evaluation)
 
-    output.emit(evaluate_model(ModelRef.resolve(model, name), data, columns(changes)), as_json, show)
+
+def _show_evaluation(result: Result) -> None:
+    rows = [[row["by"].replace("_", " "), row["slice"], row["total"], row["f1"]] for row in result["slices"]]
+    output.print_table(["grouped by", "group", "questions", "F1"], rows)
+    output.print_scores(result)

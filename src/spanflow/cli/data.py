@@ -1,4 +1,4 @@
-"""`check` and `score`, which need no model."""
+"""The commands that read data and need no model: `check` and `score`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,52 +6,85 @@ from typing import Annotated
 from typer import Argument, Option
 
 from spanflow.cli import output
-from spanflow.cli.options import Changes, ColumnChanges, Eval, Json
+from spanflow.cli.options import SOURCE_HELP, ColumnOverrides, Eval, Json
 from spanflow.cli.output import Result
+
+# The lists in the result of `check`, in the order that they are shown.
+_ISSUE_TITLES = {
+    "rejections": "Rejected questions, which cannot be used",
+    "contradictions": "Repeated questions whose answers disagree",
+    "overlaps": "Questions whose passage is also in the test set",
+    "duplicates": "Repeated questions whose answers agree",
+    "repairs": "Answers that were repaired to match the passage",
+}
 
 
 def check(
-    sources: Annotated[list[str], Argument(metavar="SRC...", help="Names, paths, folders, globs or URLs.")],
+    sources: Annotated[list[str], Argument(metavar="SRC...", help=f"Labelled questions. {SOURCE_HELP}")],
     eval: Eval = None,
-    out: Annotated[str | None, Option(metavar="FILE", help="Write every remark to a .csv, .xlsx or the like.")] = None,
-    changes: Changes = None,
+    out: Annotated[
+        str | None,
+        Option(metavar="FILE", help="Write every problem found to a .csv, .tsv, .xlsx, .jsonl or .parquet file."),
+    ] = None,
+    overrides: Annotated[
+        list[str] | None,
+        Option("--set", metavar="ingest.NAME=VALUE", help="Change a setting, as in ingest.test=0.2. Repeatable."),
+    ] = None,
     as_json: Json = False,
 ) -> None:
-    """Show what a source holds, and what is wrong with it."""
+    """Check labelled data for problems, without training.
+
+    It counts the questions, lists the rows that are broken, repeated or also in the test set, and shows how a training
+    run would split the data.
+    """
     from spanflow.qa_model.overrides import ingest_settings
     from spanflow.tasks.commands.check import check_sources
 
-    def show(result: Result) -> None:
-        output.table(["", "count"], ((name.replace("_", " "), n) for name, n in result.items() if isinstance(n, int)))
-        if len(result["files"]) > 1:
-            output.table(list(result["files"][0]), (list(each.values()) for each in result["files"]))
-        for title in ("rejections", "contradictions", "overlaps", "duplicates", "repairs"):
-            output.notes(title.title(), result[title], "--out and --json have all")
-        if result["stops"]:
-            output.say(f"A run would stop: {result['stops']}", "yellow")
-        else:
-            sides = "A run would have {train:,} questions to train on, {validation:,} to validate and {test:,} to test."
-            output.say(sides.format(**result["split"]))
+    result = check_sources(sources=sources, test=eval or [], settings=ingest_settings(overrides), out=out)
+    output.emit(result, as_json, _show_check)
 
-    output.emit(check_sources(sources, eval or [], ingest_settings(changes), out), as_json, show)
+
+def _show_check(result: Result) -> None:
+    output.print_counts({name: value for name, value in result.items() if isinstance(value, int)})
+    files = result["files"]
+    if len(files) > 1:
+        output.print_table(headers=list(files[0]), rows=[list(file.values()) for file in files])
+    for kind, title in _ISSUE_TITLES.items():
+        output.print_issues(title, result[kind], where_to_find_more="--out and --json list all")
+
+    if result["stops"]:
+        output.print_line(f"A run would stop on this data: {result['stops']}", style="yellow")
+    else:
+        split = result["split"]
+        output.print_line(
+            f"A run would have {split['train']:,} questions to train on, {split['validation']:,} to validate on "
+            f"and {split['test']:,} to test on."
+        )
 
 
 def score(
-    gold: Annotated[str, Argument(help="The labelled questions.")],
-    predictions: Annotated[Path, Argument(help="JSON from question id to answer text.")],
-    changes: ColumnChanges = None,
+    gold: Annotated[str, Argument(help=f"The questions with their right answers. {SOURCE_HELP}")],
+    predictions: Annotated[Path, Argument(help="A JSON file that maps each question id to its predicted answer text.")],
+    overrides: ColumnOverrides = None,
     as_json: Json = False,
 ) -> None:
-    """Score a file of predictions as the official SQuAD 1.1 and 2.0 scripts do."""
+    """Score a file of predictions against the right answers.
+
+    F1 and exact match are computed as in the official SQuAD 1.1 and 2.0 scripts. A missing prediction scores 0.
+    """
     from spanflow.data.sources import readable
     from spanflow.qa_model.data.formats import read_predictions
     from spanflow.qa_model.evaluation.score import score
-    from spanflow.qa_model.overrides import columns
-
-    def show(result: Result) -> None:
-        output.scores(result)
-        if result["missing"] or result["unknown"]:
-            output.say(f"{result['missing']:,} have no prediction and score 0; {result['unknown']:,} ids are unknown.")
+    from spanflow.qa_model.overrides import column_overrides
 
     with readable([gold], test=True) as files:
-        output.emit(score(files, read_predictions(predictions), columns(changes)), as_json, show)
+        result = score(files, read_predictions(predictions), column_overrides(overrides))
+    output.emit(result, as_json, _show_score)
+
+
+def _show_score(result: Result) -> None:
+    output.print_scores(result)
+    if result["missing"]:
+        output.print_line(f"Questions with no prediction, which score 0: {result['missing']:,}.")
+    if result["unknown"]:
+        output.print_line(f"Predictions whose id matches no question: {result['unknown']:,}.")

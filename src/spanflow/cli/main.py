@@ -1,4 +1,4 @@
-"""The `spanflow` command."""
+"""The `spanflow` command: its list of subcommands, and how it reports errors."""
 
 import gc
 import sys
@@ -9,26 +9,53 @@ from spanflow.cli import answering, data, operations, registry, service, trainin
 from spanflow.console import showing_logs, stderr
 from spanflow.qa_model.errors import SpanflowError
 
+HELP = """Keep an extractive question-answering model trained.
+
+Each trained model is registered in MLflow as a numbered version. The version in service has the alias "champion". A
+new version is the "challenger", and is promoted to champion only if it passes the gate: a comparison with the champion
+on test questions.
+
+To try it: spanflow train --data sample --model tiny
+"""
+
+# In the order that --help lists them.
+COMMANDS = [
+    training.train,
+    training.prepare,
+    tuning.sweep,
+    tuning.ensemble,
+    data.check,
+    data.score,
+    answering.evaluate,
+    answering.ask,
+    answering.predict,
+    service.serve,
+    service.export,
+    registry.versions,
+    registry.compare,
+    registry.promote,
+    registry.rollback,
+    operations.up,
+    operations.deploy,
+    operations.cache,
+]
+
 app = Typer(
-    help="Keep an extractive question-answering model trained.",
+    help=HELP,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-for command in (
-    *(training.train, training.prepare, tuning.sweep, tuning.ensemble),
-    *(data.check, data.score, answering.evaluate),
-    *(answering.ask, answering.predict, service.serve, service.export),
-    *(registry.versions, registry.compare, registry.promote, registry.rollback),
-    *(operations.up, operations.deploy, operations.cache),
-):
+for command in COMMANDS:
     app.command()(command)
 
 
 def main() -> None:
-    gc.set_threshold(50_000)  # importing Prefect or MLflow makes a million objects, and frees next to none
+    """Run the command line. An error that the user can fix is printed as one message, with no traceback."""
+    # Collect garbage less often: importing Prefect or MLflow makes a million objects, and frees almost none.
+    gc.set_threshold(50_000)
     try:
         with showing_logs():
             app(prog_name="spanflow")

@@ -5,27 +5,70 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-Json = Annotated[bool, Option("--json", help="Print one JSON object, and all else on stderr.")]
-Name = Annotated[str, Option(help="The model's name in the registry.")]
-ModelArgument = Annotated[
-    str, Argument(metavar="MODEL", help="A version, an alias, a models:/ URI, a bundle folder or hf:NAME.")
+from spanflow import DEFAULT_NAME
+
+MODEL_HELP = (
+    "A version number, an alias such as champion, a models:/ URI, the folder of a saved model, "
+    "or hf:NAME for a Hugging Face question-answering model."
+)
+SOURCE_HELP = "A file, a folder, a glob, a URL, hf:NAME for a Hugging Face data set, or squad, squad-v2 or sample."
+_NAME_HELP = "The registered model's name in MLflow."
+
+Json = Annotated[
+    bool, Option("--json", help="Print the result as one JSON object on stdout, and everything else on stderr.")
 ]
-Abstain = Annotated[bool, Option("--abstain", help="Let an hf: reader give no answer. A version knows for itself.")]
-Data = Annotated[
+
+# Choosing a model.
+ModelArgument = Annotated[str, Argument(metavar="MODEL", help=MODEL_HELP)]
+Name = Annotated[str, Option(help=_NAME_HELP)]
+Abstain = Annotated[
+    bool,
+    Option(
+        "--abstain",
+        help="Let an hf: model give no answer. A model that spanflow trained decides by its own threshold.",
+    ),
+]
+
+# Choosing data.
+Data = Annotated[list[str] | None, Option(metavar="SRC", help=f"Labelled questions. {SOURCE_HELP} Repeatable.")]
+Eval = Annotated[
     list[str] | None,
-    Option(metavar="SRC", help="squad, squad-v2, sample, a path, a folder, a glob, a URL or hf:NAME. Repeatable."),
+    Option(metavar="SRC", help="Questions to test on, in place of a part held out from the data. Repeatable."),
 ]
-Eval = Annotated[list[str] | None, Option(metavar="SRC", help="A test set, in place of a split of the data.")]
-Changes = Annotated[list[str] | None, Option("--set", metavar="STAGE.NAME=VALUE", help="Change a setting. Repeatable.")]
-ColumnChanges = Annotated[
-    list[str] | None, Option("--set", metavar="ingest.columns.ROLE=NAME", help="Name a column. Repeatable.")
+ColumnOverrides = Annotated[
+    list[str] | None,
+    Option(
+        "--set",
+        metavar="ingest.columns.ROLE=NAME",
+        help="Say which column of the data holds what, as in ingest.columns.context=Body. Repeatable.",
+    ),
 ]
-Config = Annotated[Path | None, Option(metavar="FILE", help="YAML or TOML with these options and settings.")]
+
+# Describing a training run. These default to None, so that an option that is not given leaves --config's value alone.
 Preset = Annotated[
-    str | None, Option(metavar="PRESET", help="tiny, fast (the default), accurate, bilinear, affinity or coattention.")
+    str | None,
+    Option(
+        metavar="PRESET",
+        help="A named model and its settings. Transformers: tiny, fast (the default) or accurate. "
+        "Models on word vectors: bilinear, affinity or coattention.",
+    ),
 ]
 From = Annotated[
-    str | None, Option("--from", metavar="MODEL", help="A trained model to go on from: champion, a version or hf:NAME.")
+    str | None,
+    Option(
+        "--from", metavar="MODEL", help="A trained model to fine-tune, such as champion, a version number or hf:NAME."
+    ),
 ]
-Mix = Annotated[list[str] | None, Option(metavar="SRC", help="Earlier data to mix in, so that it is not forgotten.")]
-NewName = Annotated[str | None, Option(help="The model's name in the registry; spanflow by default.")]
+Mix = Annotated[
+    list[str] | None,
+    Option(metavar="SRC", help="Earlier training data to mix in, so that the model does not forget it. Repeatable."),
+]
+OptionalName = Annotated[str | None, Option(help=f"{_NAME_HELP} The default is {DEFAULT_NAME}.")]
+Overrides = Annotated[
+    list[str] | None,
+    Option("--set", metavar="STAGE.NAME=VALUE", help="Change a setting, as in train.epochs=3. Repeatable."),
+]
+Config = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="A YAML or TOML file of options and settings. The command line overrides it."),
+]

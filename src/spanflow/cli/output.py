@@ -1,82 +1,112 @@
-"""Printing a command's result, as JSON or for people. What users wrote is never read as markup or control codes."""
+"""Printing a command's result, as JSON or for people.
+
+Results hold text from users' files, so nothing printed here is read as Rich markup or as terminal control codes.
+"""
 
 import json
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
-Result = dict[str, Any]
-_NOTES_SHOWN = 5
+Result = dict[str, Any]  # what a command prints with --json
+
+_MAX_ISSUES_SHOWN = 5
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # all but tab and newline
 _console = Console(markup=False, highlight=False, emoji=False)
 
 
-def _text(value: Any) -> str:
-    if isinstance(value, int | float):
-        return f"{value:,}" if isinstance(value, int) else f"{value:,.1f}"
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", " ", "" if value is None else str(value))
-
-
 def emit(result: Result, as_json: bool, show: Callable[[Result], None]) -> None:
+    """Print a result as JSON, or else pass it to `show`, which prints it for people."""
     if as_json:
         print(json.dumps(result), flush=True)
     else:
         show(result)
 
 
-def say(line: str, style: str | None = None) -> None:
-    _console.print(_text(line), style=style, soft_wrap=True)
+def print_line(line: str, style: str | None = None) -> None:
+    _console.print(_format(line), style=style, soft_wrap=True)
 
 
-def table(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    rows = list(rows)
+def print_table(headers: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+    """Print a table with its numbers aligned right, or nothing if it has no rows."""
     if not rows:
         return
-    grid = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
-    for at, header in enumerate(headers):
-        numeric = any(isinstance(row[at], int | float) for row in rows)
-        grid.add_column(header, justify="right" if numeric else "left", overflow="fold")
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for column, header in enumerate(headers):
+        has_numbers = any(isinstance(row[column], int | float) for row in rows)
+        table.add_column(header, justify="right" if has_numbers else "left", overflow="fold")
     for row in rows:
-        grid.add_row(*map(_text, row))
-    _console.print(grid, "")
+        table.add_row(*(_format(value) for value in row))
+    _console.print(table, "")
 
 
-def notes(title: str, listed: Sequence[Result], rest: str) -> None:
-    """Remarks on rows of a file. `rest` says where those are that are not shown."""
-    if listed:
-        say(title + f" (the first {_NOTES_SHOWN}; {rest})" * (len(listed) > _NOTES_SHOWN), "bold")
-        for file, place, id, reason in map(dict.values, listed[:_NOTES_SHOWN]):
-            say(f"  {file}, {place}{f' (id {id})' if id not in (None, place) else ''}: {reason}")
-        say("")
+def print_counts(counts: dict[str, Any]) -> None:
+    print_table(["", "count"], [[name.replace("_", " "), count] for name, count in counts.items()])
 
 
-def scores(result: Result) -> None:
-    interval = " (95% interval {:.1f} to {:.1f})".format(*result["f1_interval"]) if "f1_interval" in result else ""
-    say(f"F1 {result['f1']:.2f}{interval}, exact match {result['exact_match']:.2f}", "bold")
-    say(f"on {result['total']:,} questions. Metric: {result['metric']}.")
+def print_issues(title: str, issues: Sequence[Result], where_to_find_more: str) -> None:
+    """Print the first few issues with rows of a file, or nothing if there are none. Each is an `Issue` as a dict."""
+    if not issues:
+        return
+    if len(issues) > _MAX_ISSUES_SHOWN:
+        title += f" (the first {_MAX_ISSUES_SHOWN}; {where_to_find_more})"
+    print_line(title, style="bold")
+    for issue in issues[:_MAX_ISSUES_SHOWN]:
+        location = f"{issue['file']}, {issue['place']}"
+        if issue["id"] not in (None, issue["place"]):  # a row with no id of its own is given its place for one
+            location += f" (id {issue['id']})"
+        print_line(f"  {location}: {issue['reason']}")
+    print_line("")
+
+
+def print_scores(result: Result) -> None:
+    """Print F1 and exact match, with whatever the result says about how far to trust them."""
+    f1 = f"F1 {result['f1']:.2f}"
+    if "f1_interval" in result:
+        low, high = result["f1_interval"]
+        f1 += f" (95% interval {low:.1f} to {high:.1f})"
+    print_line(f"{f1}, exact match {result['exact_match']:.2f}", style="bold")
+    print_line(f"on {result['total']:,} questions. Metric: {result['metric']}.")
     if result.get("calibration_error") is not None:
-        say("Calibration error {calibration_error:.1f}, from {calibration_error_before:.1f} before.".format(**result))
-    overlap(result)
-    for name in result.get("unknown_data", ()):
-        say(f"Nothing shows which passages {name} learnt from, so these may be among them.", "yellow")
-
-
-def overlap(result: Result) -> None:
-    if seen := result.get("seen_questions"):
-        say(
-            f"{result.get('label', 'The model')} has learnt from the passages of {seen:,} of these questions.", "yellow"
+        print_line(
+            f"Calibration error (the gap between confidence and accuracy): {result['calibration_error']:.1f} points, "
+            f"and {result['calibration_error_before']:.1f} before calibration."
         )
+    warn_of_seen_questions(result)
+    for name in result.get("unknown_data", ()):
+        print_line(f"The training data of {name} is not known, so it may include these questions.", style="yellow")
 
 
-def new_version(result: Result) -> None:
-    scores(result)
+def warn_of_seen_questions(result: Result) -> None:
+    """Warn if a model is scored on passages that it was trained or validated on."""
+    seen = result.get("seen_questions")
+    if seen:
+        model = result.get("label", "The model")
+        print_line(f"{model} has learnt from the passages of {seen:,} of these questions.", style="yellow")
+
+
+def print_new_version(result: Result) -> None:
+    """Print the scores of the version that a run made, and whether it became the champion."""
+    print_scores(result)
     version = f"{result['name']} version {result['version']}"
+    reason = result["reason"]
     if result["promoted"]:
-        say(f"Registered {version}, the new champion: {result['reason']}.", "green")
+        print_line(f"Registered {version}, the new champion: {reason}.", style="green")
     elif result["stages"]["promote"] == "cached":
-        say(f"Nothing has changed since {version}: {result['reason']}.")
+        print_line(f"Nothing has changed since {version}: {reason}.")
     else:
-        say(f"{version} is the challenger, and was not promoted: {result['reason']}.", "yellow")
+        print_line(f"{version} is the challenger, and was not promoted to champion: {reason}.", style="yellow")
+
+
+def _format(value: Any) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, int):
+        return f"{value:,}"
+    if isinstance(value, float):
+        return f"{value:,.1f}"
+    return _CONTROL_CHARACTERS.sub(" ", str(value))

@@ -1,4 +1,4 @@
-"""`serve` and `export`: putting a model to work."""
+"""The commands that put a model to use in other programs: `serve` and `export`."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -7,45 +7,65 @@ from typer import Argument, Option
 
 from spanflow import DEFAULT_NAME
 from spanflow.cli import output
-from spanflow.cli.options import Abstain, Json, ModelArgument, Name
+from spanflow.cli.options import MODEL_HELP, Abstain, Json, ModelArgument, Name
 from spanflow.cli.output import Result
 
 
 def serve(
-    model: Annotated[str, Argument(metavar="[MODEL]", help="An alias is followed as it moves.")] = "champion",
-    host: Annotated[str, Option(help="The address to listen on. Nothing checks who is calling.")] = "127.0.0.1",
+    model: Annotated[str, Argument(metavar="[MODEL]", help=MODEL_HELP)] = "champion",
+    host: Annotated[str, Option(help="The address to listen on. The server has no authentication.")] = "127.0.0.1",
     port: Annotated[int, Option(min=1, max=65535, help="The port to listen on.")] = 5001,
-    every: Annotated[float, Option(min=0.1, metavar="SECONDS", help="How often to look at the alias.")] = 5,
+    every: Annotated[
+        float, Option(min=0.1, metavar="SECONDS", help="How often to check whether the alias names another version.")
+    ] = 5,
     abstain: Abstain = False,
     name: Name = DEFAULT_NAME,
     as_json: Json = False,
 ) -> None:
-    """Answer over HTTP, as `mlflow models serve` does, and follow promotions and rollbacks with no restart."""
+    """Serve a model over HTTP.
+
+    The API is that of `mlflow models serve`. If MODEL is an alias, such as champion, the server follows promotions and
+    rollbacks without a restart.
+    """
     import uvicorn
 
     from spanflow.flows.ports import listener
     from spanflow.tasks.serving.server import serving_app
 
-    def show(result: Result) -> None:
-        output.say("Serving {model} at {url}. Ctrl-C stops it.".format(**result))
+    with (
+        listener(port, option="--port", host=host) as socket,
+        serving_app(model, name, every=every, abstain=abstain) as (app, served_model),
+    ):
+        result = served_model.describe() | {"url": f"http://{host}:{port}/invocations"}
+        output.emit(result, as_json, _show_server)
+        server = uvicorn.Server(uvicorn.Config(app, log_level="warning"))
+        server.run(sockets=[socket])
 
-    with listener(port, "--port", host) as listening, serving_app(model, name, every, abstain) as (app, follower):
-        output.emit(follower.describe() | {"url": f"http://{host}:{port}/invocations"}, as_json, show)
-        uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listening])
+
+def _show_server(result: Result) -> None:
+    output.print_line(f"Serving {result['model']} at {result['url']}. Ctrl-C stops it.")
 
 
 def export(
     model: ModelArgument,
-    out: Annotated[Path, Option(metavar="FOLDER", help="A new or empty folder.")],
-    form: Annotated[Literal["hf", "onnx"], Option("--format", help="For transformers, or for ONNX Runtime.")] = "hf",
+    out: Annotated[Path, Option(metavar="FOLDER", help="The folder to write, which must be new or empty.")],
+    export_format: Annotated[
+        Literal["hf", "onnx"], Option("--format", help="hf for Hugging Face transformers, or onnx for ONNX Runtime.")
+    ] = "hf",
     name: Name = DEFAULT_NAME,
     as_json: Json = False,
 ) -> None:
-    """Write a model as a Hugging Face or an ONNX folder, with a model card."""
+    """Export a model for Hugging Face or ONNX Runtime.
+
+    The folder holds the model, its tokenizer and a model card, and loads without spanflow. Only a transformer can be
+    exported.
+    """
     from spanflow.tasks.commands.export import export_model
     from spanflow.tasks.registry.model_ref import ModelRef
 
-    def show(result: Result) -> None:
-        output.say(f"Wrote {result['model']} to {result['out']}: {', '.join(result['files'])}.")
+    result = export_model(ModelRef.resolve(model, name), out, export_format)
+    output.emit(result, as_json, _show_export)
 
-    output.emit(export_model(ModelRef.resolve(model, name), out, form), as_json, show)
+
+def _show_export(result: Result) -> None:
+    output.print_line(f"Wrote {result['model']} to {result['out']}: {', '.join(result['files'])}.")

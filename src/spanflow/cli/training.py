@@ -1,7 +1,7 @@
-"""`train` and `prepare`."""
+"""The commands that run the pipeline: `train` and `prepare`."""
 
 from spanflow.cli import output
-from spanflow.cli.options import Changes, Config, Data, Eval, From, Json, Mix, NewName, Preset
+from spanflow.cli.options import Config, Data, Eval, From, Json, Mix, OptionalName, Overrides, Preset
 from spanflow.cli.output import Result
 
 
@@ -11,15 +11,25 @@ def train(
     model: Preset = None,
     start_from: From = None,
     mix: Mix = None,
-    name: NewName = None,
-    changes: Changes = None,
+    name: OptionalName = None,
+    overrides: Overrides = None,
     config: Config = None,
     as_json: Json = False,
 ) -> None:
-    """Run the whole pipeline, on SQuAD unless told otherwise. Stages whose work is done are skipped."""
+    """Train, test and register a new version of the model.
+
+    The stages are download, ingest, tokenize, filter, train, evaluate, register and promote. A stage whose result is
+    cached is skipped. The data is SQuAD by default.
+
+    The new version becomes the champion, the one in service, if it is the first or if it beats the current champion on
+    the test questions.
+    """
     from spanflow.flows import local
 
-    output.emit(local.train(data, eval, model, name, changes, config, start_from, mix), as_json, output.new_version)
+    result = local.train(
+        data=data, eval=eval, model=model, name=name, settings=overrides, config=config, start_from=start_from, mix=mix
+    )
+    output.emit(result, as_json, output.print_new_version)
 
 
 def prepare(
@@ -28,20 +38,26 @@ def prepare(
     model: Preset = None,
     start_from: From = None,
     mix: Mix = None,
-    name: NewName = None,
-    changes: Changes = None,
+    name: OptionalName = None,
+    overrides: Overrides = None,
     config: Config = None,
     as_json: Json = False,
 ) -> None:
-    """Run the pipeline up to the training windows, and show what each length cap removes."""
+    """Prepare the data for training, and stop there.
+
+    It runs the stages download, ingest, tokenize and filter, and shows how many questions each length limit (cap)
+    removes. A later `spanflow train` reuses the results.
+    """
     from spanflow.flows import local
 
-    def show(result: Result) -> None:
-        output.table(["", "count"], ((name.replace("_", " "), count) for name, count in result["counts"].items()))
-        for stage, folder in result["folders"].items():
-            output.say(f"{stage}: {folder}")
-
-    merged = local.configured(
-        config, changes, data=data, eval=eval, model=model, name=name, start_from=start_from, mix=mix
+    run_config = local.configured(
+        config, overrides, data=data, eval=eval, model=model, name=name, start_from=start_from, mix=mix
     )
-    output.emit(local.run("pipeline.prepare", merged), as_json, show)
+    result = local.run("pipeline.prepare", run_config)
+    output.emit(result, as_json, _show_prepared)
+
+
+def _show_prepared(result: Result) -> None:
+    output.print_counts(result["counts"])
+    for stage, folder in result["folders"].items():
+        output.print_line(f"{stage}: {folder}")
