@@ -1,4 +1,4 @@
-"""A model on disk: a folder of safetensors, ONNX and JSON files, with no pickle, that needs nothing else to load.
+"""A bundle is a trained model on disk: a self-contained folder of safetensors, ONNX and JSON files, with no pickle.
 
 Every later release must load what this one writes. docs/models.md describes the format.
 """
@@ -22,42 +22,79 @@ FORMAT = 3
 METADATA_FILE = "spanflow.json"
 INT8_FILE = "int8.onnx"
 FINGERPRINTS_FILE = "seen.safetensors"
-ENSEMBLE, MEMBERS = "ensemble", "members"
+ENSEMBLE = "ensemble"  # the architecture of a bundle that is made of other bundles
+MEMBERS = "members"  # the folder that holds those bundles
+
+_NOT_TOKENIZER = re.compile(rf"{METADATA_FILE}|{INT8_FILE}|{FINGERPRINTS_FILE}|config\.json|model.*\.safetensors.*")
+_BYTES_PER_PARAMETER = 4
 
 
 @dataclass(frozen=True)
 class BundleMetadata:
+    """The contents of a bundle's spanflow.json."""
+
     architecture: str
-    reading: ReaderConfig
+    reader_config: ReaderConfig  # stored under the key "reading"
     origin: dict[str, Any]  # the settings and data that made the model, for people to read
-    int8: ReaderConfig | None = None  # if there is an int8 reader, the reading that was fitted to it
-    unknown_data: Sequence[str] = ()  # the Hugging Face readers behind it, whose passages have no fingerprints
+    int8: ReaderConfig | None = None  # the int8 model's own config, if the bundle has an int8 model
+    unknown_data: Sequence[str] = ()  # Hugging Face models it derives from, whose training passages are not known
 
     def save(self, folder: Path, seen: np.ndarray, parents: Sequence[Path] = ()) -> None:
-        """A model has seen whatever its `parents` have: the bundles that it started from, learnt from or is made of."""
-        save_file(
-            {"fingerprints": merge_fingerprints([seen, *map(load_fingerprints, parents)])}, folder / FINGERPRINTS_FILE
-        )
-        unknown = {name for card in (self, *map(self.load, parents)) for name in card.unknown_data}
-        write_json(folder / METADATA_FILE, {"format": FORMAT, **asdict(self), "unknown_data": sorted(unknown)})
+        """Write spanflow.json, and `seen`, the fingerprints of the training and validation passages.
+
+        `parents` are the bundles that this model started from, was distilled from or is an ensemble of. It inherits
+        their fingerprints and their `unknown_data`.
+        """
+        inherited = [load_fingerprints(parent) for parent in parents]
+        save_file({"fingerprints": merge_fingerprints([seen, *inherited])}, folder / FINGERPRINTS_FILE)
+
+        unknown_data = set(self.unknown_data)
+        for parent in parents:
+            unknown_data.update(self.load(parent).unknown_data)
+        stored = {
+            "format": FORMAT,
+            "architecture": self.architecture,
+            "reading": asdict(self.reader_config),
+            "origin": self.origin,
+            "int8": asdict(self.int8) if self.int8 else None,
+            "unknown_data": sorted(unknown_data),
+        }
+        write_json(folder / METADATA_FILE, stored)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
+        """Read spanflow.json, in the current format or any earlier one."""
         if not (folder / METADATA_FILE).is_file():
             raise SpanflowError(f"{folder} is not a spanflow model: it has no {METADATA_FILE}. Is it hf:{folder}?")
-        card = read_json(folder / METADATA_FILE)
-        if card["format"] > FORMAT:
-            raise SpanflowError(f"{folder} has format {card['format']}, from a newer spanflow. Upgrade to load it.")
-        reading, int8 = ReaderConfig.of(card["reading"]), ReaderConfig.of(card["int8"]) if card.get("int8") else None
-        if int8 and card["format"] == 1:  # its calibration is one to apply after the full model's
-            (slope, intercept), (first_slope, first_intercept) = int8.calibration, reading.calibration
-            int8 = replace(int8, calibration=(slope * first_slope, slope * first_intercept + intercept))
-        return cls(card["architecture"], reading, card["origin"], int8, card.get("unknown_data", ()))
+        stored = read_json(folder / METADATA_FILE)
+        if stored["format"] > FORMAT:
+            raise SpanflowError(f"{folder} has format {stored['format']}, from a newer spanflow. Upgrade to load it.")
+
+        reader_config = ReaderConfig.from_dict(stored["reading"])
+        int8 = None
+        if stored.get("int8"):
+            int8 = ReaderConfig.from_dict(stored["int8"])
+            if stored["format"] == 1:
+                int8 = _upgrade_format_1_int8(int8, reader_config)
+        return cls(
+            architecture=stored["architecture"],
+            reader_config=reader_config,
+            origin=stored["origin"],
+            int8=int8,
+            unknown_data=stored.get("unknown_data", ()),
+        )
+
+
+def _upgrade_format_1_int8(int8: ReaderConfig, full: ReaderConfig) -> ReaderConfig:
+    """Compose the two calibrations into one. Format 1 applies the int8 model's after the full model's."""
+    slope, intercept = int8.calibration
+    full_slope, full_intercept = full.calibration
+    return replace(int8, calibration=(slope * full_slope, slope * full_intercept + intercept))
 
 
 @contextmanager
 def wrap_load_errors(folder: Path) -> Iterator[None]:
-    """Whatever goes wrong inside is put down to the bundle's files."""
+    """Report any unexpected error inside the block as damage to the bundle in `folder`."""
     try:
         yield
     except SpanflowError:
@@ -67,23 +104,28 @@ def wrap_load_errors(folder: Path) -> Iterator[None]:
 
 
 def member_folders(folder: Path) -> list[Path]:
-    return [folder / MEMBERS / str(at) for at in range(BundleMetadata.load(folder).origin["members"])]
+    """The bundles that make up the ensemble in `folder`."""
+    count = BundleMetadata.load(folder).origin["members"]
+    return [folder / MEMBERS / str(index) for index in range(count)]
 
 
 def gpu_parameters(folder: Path) -> int:
-    """About how many parameters a GPU would run for it. An int8 reader stays on the CPU, and word models are small."""
+    """Estimate, from file sizes, how many of the bundle's parameters would run on a GPU.
+
+    An int8 model counts as 0 because it stays on the CPU, and a word model because it is small.
+    """
     with wrap_load_errors(folder):
-        card = BundleMetadata.load(folder)
-    if card.architecture == ENSEMBLE:
-        return sum(map(gpu_parameters, member_folders(folder)))
-    if card.architecture != "transformer" or card.int8:
+        metadata = BundleMetadata.load(folder)
+    if metadata.architecture == ENSEMBLE:
+        return sum(gpu_parameters(member) for member in member_folders(folder))
+    if metadata.architecture != "transformer" or metadata.int8:
         return 0
-    return sum(path.stat().st_size for path in folder.glob("model*.safetensors")) // 4
+    return sum(path.stat().st_size for path in folder.glob("model*.safetensors")) // _BYTES_PER_PARAMETER
 
 
 def tokenizer_files(folder: Path) -> list[str]:
-    others = re.compile(rf"{METADATA_FILE}|{INT8_FILE}|{FINGERPRINTS_FILE}|config\.json|model.*\.safetensors.*")
-    return sorted(path.name for path in folder.iterdir() if path.is_file() and not others.fullmatch(path.name))
+    """The names of the bundle's tokenizer files. They vary by tokenizer, so they are found by ruling out the rest."""
+    return sorted(path.name for path in folder.iterdir() if path.is_file() and not _NOT_TOKENIZER.fullmatch(path.name))
 
 
 def load_fingerprints(folder: Path) -> np.ndarray:

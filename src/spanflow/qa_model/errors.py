@@ -1,4 +1,4 @@
-"""The one error for a mistake that the user can put right."""
+"""Errors that the user can put right, with credentials kept out of their messages."""
 
 import re
 
@@ -8,11 +8,12 @@ _QUERY = re.compile(r"(://[^\s?'\"]*)\?[^\s'\"]+")
 
 def redact(text: str) -> str:
     """Drop the parts of any URL in `text` that can hold a credential."""
-    return _QUERY.sub(r"\1", _USER_AND_PASSWORD.sub("", text))
+    text = _USER_AND_PASSWORD.sub("", text)
+    return _QUERY.sub(r"\1", text)
 
 
 class SpanflowError(ValueError):
-    """Its message names the cause, and is all that the command line prints."""
+    """An error that the user can put right. The command line prints only its message, which names the cause."""
 
     def __init__(self, message: str) -> None:
         super().__init__(redact(message))

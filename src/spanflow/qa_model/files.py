@@ -1,4 +1,4 @@
-"""Digests, and files that appear whole or not at all."""
+"""SHA-256 digests, atomic writes and JSON files."""
 
 import hashlib
 import json
@@ -15,26 +15,27 @@ def file_digest(path: Path) -> str:
 
 
 def folder_digests(folder: Path) -> dict[str, str]:
+    """The digest of every file under `folder`, by its relative path."""
     files = sorted(path for path in folder.rglob("*") if path.is_file())
     return {path.relative_to(folder).as_posix(): file_digest(path) for path in files}
 
 
 def value_digest(value: Any) -> str:
-    """A digest of anything that JSON can hold, short enough for an MLflow data set."""
+    """A digest of anything that JSON can hold, cut short enough to be the digest of an MLflow data set."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
 
 
 @contextmanager
 def atomic_write(path: Path) -> Iterator[Path]:
-    """Yield a temporary name, which replaces `path` only if the block succeeds."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    """Yield a temporary path, which replaces `path` only if the block succeeds."""
+    tmp = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
-        yield draft
-        with draft.open("r+b") as file:
+        yield tmp
+        with tmp.open("r+b") as file:
             os.fsync(file.fileno())
-        draft.replace(path)
+        tmp.replace(path)
     finally:
-        draft.unlink(missing_ok=True)
+        tmp.unlink(missing_ok=True)
 
 
 def read_json(path: Path) -> Any:
@@ -42,5 +43,5 @@ def read_json(path: Path) -> Any:
 
 
 def write_json(path: Path, value: Any) -> None:
-    with atomic_write(path) as draft:
-        draft.write_text(json.dumps(value, indent=1, ensure_ascii=False), encoding="utf-8")
+    with atomic_write(path) as tmp:
+        tmp.write_text(json.dumps(value, indent=1, ensure_ascii=False), encoding="utf-8")

@@ -1,4 +1,4 @@
-"""Pretrained files from the Hugging Face hub or from a folder, tied to an exact revision."""
+"""Pretrained files from the Hugging Face hub or from a folder, at an exact revision."""
 
 import os
 import threading
@@ -17,14 +17,15 @@ PINNED = {
     "FacebookAI/roberta-base": "e2da8e2f811d1448a5b465c236feacd80ffbac7b",
     "FacebookAI/roberta-large": "722cf37b1afa9454edce342e7895e588b6ff1d59",
 }
-_GLOVE = "stanfordnlp/glove", "glove.6B.zip"
-_KERNELS_SWITCH = "USE_HUB_KERNELS"
-_LOADING = threading.Lock()  # the switch is the whole process's
+_GLOVE_REPOSITORY = "stanfordnlp/glove"
+_GLOVE_FILE = "glove.6B.zip"
+_KERNELS_VARIABLE = "USE_HUB_KERNELS"
+_LOAD_LOCK = threading.Lock()  # loading changes that variable, which all threads share
 
 
 @contextmanager
-def fetching(what: str) -> Iterator[None]:
-    """The hub client and transformers raise many kinds of error for a wrong name or a dead connection."""
+def _wrap_hub_errors(what: str) -> Iterator[None]:
+    """Turn any error into one line. A wrong name or a dead connection raises many kinds, from several libraries."""
     try:
         yield
     except Exception as error:
@@ -32,19 +33,21 @@ def fetching(what: str) -> Iterator[None]:
         raise SpanflowError(f"Cannot load {what} from a folder or the Hugging Face hub: {cause}") from None
 
 
-def _hub_file(repository: str, name: str, revision: str | None = None) -> Path:
+def _download(repository: str, name: str, revision: str | None = None) -> Path:
     from huggingface_hub import hf_hub_download
 
-    with fetching(repository):
+    with _wrap_hub_errors(repository):
         return Path(hf_hub_download(repository, name, revision=revision))
 
 
 def glove() -> Path:
-    """GloVe does not change, so once it is here the hub is not asked again."""
+    """The path of the GloVe 6B zip. GloVe does not change, so the hub is asked only if it is not cached."""
     from huggingface_hub import try_to_load_from_cache
 
-    kept = try_to_load_from_cache(*_GLOVE)
-    return Path(kept) if isinstance(kept, str) else _hub_file(*_GLOVE)
+    cached = try_to_load_from_cache(_GLOVE_REPOSITORY, _GLOVE_FILE)
+    if isinstance(cached, str):
+        return Path(cached)
+    return _download(_GLOVE_REPOSITORY, _GLOVE_FILE)
 
 
 def revision_of(encoder: str) -> str:
@@ -54,25 +57,26 @@ def revision_of(encoder: str) -> str:
     name, _, revision = encoder.partition("@")
     if name in PINNED and not revision:
         return PINNED[name]
-    return _hub_file(name, "config.json", revision or None).parent.name
+    config = _download(name, "config.json", revision or None)
+    return config.parent.name  # the hub's cache names each snapshot folder after its commit
 
 
 @contextmanager
 def _no_hub_kernels() -> Iterator[None]:
-    """On a machine with a GPU, transformers would download kernels and run them, at whatever version is newest."""
-    before = os.environ.get(_KERNELS_SWITCH)
-    os.environ[_KERNELS_SWITCH] = "0"
+    """Stop transformers from downloading and running unpinned kernels, as it would on a machine with a GPU."""
+    previous = os.environ.get(_KERNELS_VARIABLE)
+    os.environ[_KERNELS_VARIABLE] = "0"
     try:
         yield
     finally:
-        if before is None:
-            os.environ.pop(_KERNELS_SWITCH, None)
+        if previous is None:
+            os.environ.pop(_KERNELS_VARIABLE, None)
         else:
-            os.environ[_KERNELS_SWITCH] = before
+            os.environ[_KERNELS_VARIABLE] = previous
 
 
 def pretrained(auto_class: Any, encoder: str, revision: str | None, **options: Any) -> Any:
-    """`auto_class.from_pretrained`, with no code from the hub, no progress bars and no report on the new head."""
+    """`auto_class.from_pretrained`, with no code from the hub, no progress bars and no warning about a new head."""
     from transformers.utils import logging
 
     logging.set_verbosity_error()
@@ -80,7 +84,7 @@ def pretrained(auto_class: Any, encoder: str, revision: str | None, **options: A
     if not Path(encoder).is_dir():
         encoder = encoder.partition("@")[0]
         options["revision"] = revision
-    with fetching(encoder), _LOADING, _no_hub_kernels():
+    with _wrap_hub_errors(encoder), _LOAD_LOCK, _no_hub_kernels():
         return auto_class.from_pretrained(encoder, trust_remote_code=False, **options)
 
 
@@ -89,7 +93,7 @@ def pretrained_network(name: str, revision: str | None, **options: Any) -> tuple
     from transformers import AutoModelForQuestionAnswering
 
     options.setdefault("attn_implementation", None)  # a config.json can name a kernel on the hub
-    network, report = pretrained(
+    network, loading_info = pretrained(
         AutoModelForQuestionAnswering, name, revision, dtype="float32", output_loading_info=True, **options
     )
-    return network, set(report["missing_keys"])
+    return network, set(loading_info["missing_keys"])

@@ -1,4 +1,4 @@
-"""A user's changes to the settings, in any of their forms, laid over a preset."""
+"""Parsing a user's overrides, such as `--set train.epochs=3`, and applying them to a preset."""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -13,68 +13,94 @@ from spanflow.qa_model.settings import IngestSettings, Settings
 
 # "train.epochs=3", a list of those, {"train.epochs": 3} or {"train": {"epochs": 3}}
 Overrides = str | list[str] | dict[str, Any]
+_COLUMNS_PREFIX = "ingest.columns."
+
+
+def resolve_settings(preset: str, changes: Overrides | None = None) -> Settings:
+    """Apply the preset and then `changes` to the default settings, and validate the result."""
+    if preset not in PRESETS:
+        raise _unknown_name_error("preset", preset, PRESETS)
+    values = Settings().model_dump()
+    known_names = []
+    for stage, section in values.items():
+        known_names += [f"{stage}.{field}" for field in section]
+    for name, value in (PRESETS[preset] | flatten(changes)).items():
+        if name in known_names:
+            stage, _, field = name.partition(".")
+            values[stage][field] = value
+        elif name.startswith(_COLUMNS_PREFIX):
+            values["ingest"]["columns"][name.removeprefix(_COLUMNS_PREFIX)] = value
+        else:
+            raise _unknown_name_error("setting", name, known_names)
+    try:
+        return Settings.model_validate(values)
+    except ValidationError as error:
+        raise _invalid_value_error(error) from None
+
+
+def ingest_settings(changes: Overrides | None, only: str = "ingest") -> IngestSettings:
+    """The ingest settings, for a command that only reads files. An override outside the prefix `only` is an error."""
+    for name in flatten(changes):
+        if not name.startswith(f"{only}."):
+            raise SpanflowError(f"{name} has no effect here: this command takes only {only} settings.")
+    return resolve_settings("fast", changes).ingest
+
+
+def column_overrides(changes: Overrides | None) -> dict[Any, str]:
+    """The user's column names by role, for a command that takes no settings but `ingest.columns.*`."""
+    return ingest_settings(changes, only="ingest.columns").columns
 
 
 def flatten(changes: Overrides | Mapping[str, Any] | None, prefix: str = "") -> dict[str, Any]:
-    """Any form of changes as {"train.epochs": 3}."""
+    """Convert overrides in any of their forms to a dict with dotted names, such as {"train.epochs": 3}."""
     flat: dict[str, Any] = {}
     if isinstance(changes, Mapping):
         for name, value in changes.items():
-            flat |= flatten(value, f"{prefix}{name}.") if isinstance(value, Mapping) else {f"{prefix}{name}": value}
+            if isinstance(value, Mapping):
+                flat |= flatten(value, prefix=f"{prefix}{name}.")
+            else:
+                flat[f"{prefix}{name}"] = value
         return flat
-    for change in [changes] if isinstance(changes, str) else changes or []:
-        name, equals, text = change.partition("=")
+
+    if isinstance(changes, str):
+        changes = [changes]
+    for assignment in changes or []:
+        name, equals, text = assignment.partition("=")
         if not equals:
-            raise SpanflowError(f"A setting is written stage.name=value, not {change!r}.")
-        flat |= flatten({name.strip(): parse_value(name.strip(), text)})
+            raise SpanflowError(f"A setting is written stage.name=value, not {assignment!r}.")
+        name = name.strip()
+        flat |= flatten({name: parse_value(name, text)})  # the value may itself be a JSON object
     return flat
 
 
 def parse_value(name: str, text: str) -> Any:
+    """Parse a setting's value as JSON, or else keep it as text. A column's name is always text, even `2024`."""
+    if name.startswith(_COLUMNS_PREFIX):
+        return text
     try:
-        return text if name.startswith("ingest.columns.") else json.loads(text)
+        return json.loads(text)
     except ValueError:
         return text
 
 
-def _unknown(kind: str, name: str, known: Iterable[str]) -> SpanflowError:
-    known = list(known)
-    stage = name.partition(".")[0] + "."
-    near = [each for each in known if each.endswith(f".{name}")] or get_close_matches(name, known, 1, 0.85)
-    near = near or [each for each in known if each.startswith(stage)] or known
-    return SpanflowError(f"There is no {kind} {name!r}. {'Try' if len(near) == 1 else 'There are'} {', '.join(near)}.")
+def _unknown_name_error(kind: str, name: str, known_names: Iterable[str]) -> SpanflowError:
+    """An error that suggests what was meant: the name with its stage, a near spelling, the stage's names, or all."""
+    known_names = list(known_names)
+    stage = name.partition(".")[0]
+    suggestions = (
+        [known for known in known_names if known.endswith(f".{name}")]
+        or get_close_matches(name, known_names, n=1, cutoff=0.85)
+        or [known for known in known_names if known.startswith(f"{stage}.")]
+        or known_names
+    )
+    lead_in = "Try" if len(suggestions) == 1 else "There are"
+    return SpanflowError(f"There is no {kind} {name!r}. {lead_in} {', '.join(suggestions)}.")
 
 
-def ingest_settings(changes: Overrides | None, only: str = "ingest") -> IngestSettings:
-    """For commands that only read files, to which no other setting applies."""
-    if others := [name for name in flatten(changes) if not name.startswith(f"{only}.")]:
-        raise SpanflowError(f"{others[0]} has no effect here: this command takes only {only} settings.")
-    return resolve_settings("fast", changes).ingest
-
-
-def columns(changes: Overrides | None) -> dict[Any, str]:
-    return ingest_settings(changes, only="ingest.columns").columns
-
-
-def resolve_settings(preset: str, changes: Overrides | None = None) -> Settings:
-    if preset not in PRESETS:
-        raise _unknown("preset", preset, PRESETS)
-    values = Settings().model_dump()
-    known = [f"{stage}.{name}" for stage, section in values.items() for name in section]
-    for name, value in {**PRESETS[preset], **flatten(changes)}.items():
-        stage, _, field = name.partition(".")
-        if name in known:
-            values[stage][field] = value
-        elif name.startswith("ingest.columns."):
-            values["ingest"]["columns"][field.partition(".")[2]] = value
-        else:
-            raise _unknown("setting", name, known)
-    try:
-        return Settings.model_validate(values)
-    except ValidationError as error:
-        problems = error.errors()
-        name = ".".join(map(str, problems[0]["loc"][:2]))
-        expected = ", or ".join(
-            p["msg"].removeprefix("Input ") for p in problems if p["loc"][:2] == problems[0]["loc"][:2]
-        )
-        raise SpanflowError(f"{name} cannot be {problems[0]['input']!r}: it {expected}.") from None
+def _invalid_value_error(error: ValidationError) -> SpanflowError:
+    """One sentence about the first invalid setting. Pydantic reports a problem for each type that it could have."""
+    problems = error.errors()
+    location = problems[0]["loc"][:2]  # (stage, field)
+    name = ".".join(map(str, location))
+    expected = [problem["msg"].removeprefix("Input ") for problem in problems if problem["loc"][:2] == location]
+    return SpanflowError(f"{name} cannot be {problems[0]['input']!r}: it {', or '.join(expected)}.")

@@ -1,9 +1,17 @@
-"""Named values of the settings."""
+"""Presets: named sets of overrides to the default settings, one for each model that `--model` offers."""
 
 from typing import Any
 
-_REPORTS = {"train.learning_rate": 1e-3, "train.weight_decay": 0.0, "train.warmup": 0.0, "train.decay": "none"}
-_WORDS = {**_REPORTS, "train.batch_tokens": 4096, "train.validation_questions": 5000, "train.validate_every": 10_000}
+# Shared by the models that are built on word vectors. The optimizer is plain Adam at a constant rate.
+_WORD_MODEL = {
+    "train.learning_rate": 1e-3,
+    "train.weight_decay": 0.0,
+    "train.warmup": 0.0,
+    "train.decay": "none",
+    "train.batch_tokens": 4096,
+    "train.validation_questions": 5000,
+    "train.validate_every": 10_000,
+}
 
 PRESETS: dict[str, dict[str, Any]] = {
     "tiny": {"model.encoder": "google/bert_uncased_L-2_H-128_A-2", "train.learning_rate": 5e-4},
@@ -13,10 +21,10 @@ PRESETS: dict[str, dict[str, Any]] = {
         "model.dropout": 0.1,
         "model.train_embeddings": True,
         "model.int8": False,
-        "train.checkpoint_seconds": 600,  # each is over 4 GB
+        "train.checkpoint_seconds": 600,  # a checkpoint is over 4 GB
     },
     "bilinear": {
-        **_WORDS,
+        **_WORD_MODEL,
         "model.architecture": "bilinear",
         "model.dropout": 0.15,
         "model.decoder": "flip",
@@ -26,9 +34,9 @@ PRESETS: dict[str, dict[str, Any]] = {
         "train.epochs": 3,
     },
     "affinity": {
-        **_WORDS,
+        **_WORD_MODEL,
         "model.architecture": "affinity",
-        "model.decoder": "joint",  # two argmaxes cost this model a third of its F1
+        "model.decoder": "joint",  # "argmax" costs this model a third of its F1
         "filter.passage": 300,
         "filter.question": 25,
         "filter.long_passages": "drop",
@@ -38,7 +46,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "train.epochs": 3,
     },
     "coattention": {
-        **_WORDS,
+        **_WORD_MODEL,
         "model.architecture": "coattention",
         "model.tokenizer": "fine",
         "model.bidirectional": True,

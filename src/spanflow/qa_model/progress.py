@@ -1,4 +1,4 @@
-"""Saying now and then how far a long reading has come."""
+"""Logging progress while a model answers many questions."""
 
 import logging
 import time
@@ -6,16 +6,20 @@ from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 log = logging.getLogger(__name__)
-_SECONDS_BETWEEN = 15
+_LOG_INTERVAL_SECONDS = 15
 T = TypeVar("T")
 
 
 def log_progress(stage: str, batches: Iterable[list[T]], total: int) -> Iterator[list[T]]:
-    """A batch of questions is done when the next is asked for."""
-    done, said_at = 0, time.monotonic()
+    """Yield the batches of questions unchanged, and log now and then how many of the `total` are done.
+
+    A batch counts as done once the caller comes back for the next one.
+    """
+    done = 0
+    last_logged = time.monotonic()
     for batch in batches:
         yield batch
         done += len(batch)
-        if time.monotonic() - said_at > _SECONDS_BETWEEN:
+        if time.monotonic() - last_logged > _LOG_INTERVAL_SECONDS:
             log.info("%s: %s of %s questions.", stage, f"{done:,}", f"{total:,}")
-            said_at = time.monotonic()
+            last_logged = time.monotonic()

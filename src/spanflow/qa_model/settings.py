@@ -1,4 +1,7 @@
-"""Every setting, one small model per stage. docs/settings.md lists them, and a test holds the two together."""
+"""Every setting, as one pydantic model per stage.
+
+The docstring under each field is also its entry in docs/settings.md. A test checks that the two agree.
+"""
 
 from typing import Annotated, Any, Literal
 
@@ -10,12 +13,20 @@ Share = Annotated[float, Field(ge=0, le=1)]
 # A whole number is a count of tokens. A fraction is a quantile of the training data's lengths.
 Cap = Annotated[int, Field(strict=True, gt=0)] | Annotated[float, Field(strict=True, gt=0, le=1)]
 
+_COATTENTION_ONLY = {"layers", "pool", "rounds"}
+_WORD_MODELS_ONLY = {"vectors", "dimensions", "hidden", "tokenizer", "bidirectional", "match", *_COATTENTION_ONLY}
+_TRANSFORMER_ONLY = {"encoder", "int8"}
+
 
 class Section(BaseModel):
+    """A group of settings. It is immutable, and refuses unknown names."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
 
 
 class IngestSettings(Section):
+    """How files are read, and split into train, validation and test."""
+
     validation: float = Field(default=0.1, gt=0, lt=0.5)
     """Share of the data that picks the best checkpoint."""
     test: float = Field(default=0.15, gt=0, lt=0.5)
@@ -31,6 +42,8 @@ class IngestSettings(Section):
 
 
 class FilterSettings(Section):
+    """The length caps, and how passages are cut into training windows."""
+
     passage: Cap = 0.995
     """Tokens in a window, or a quantile of passage length."""
     question: Cap = 0.999
@@ -46,6 +59,8 @@ class FilterSettings(Section):
 
 
 class ModelSettings(Section):
+    """The architecture and its sizes. Word models are all those but `transformer`: LSTMs on word vectors."""
+
     architecture: Literal["transformer", "bilinear", "affinity", "coattention"] = "transformer"
     """Set by the preset."""
     encoder: str = "cross-encoder/ms-marco-MiniLM-L6-v2"
@@ -78,22 +93,31 @@ class ModelSettings(Section):
     """For `transformer`: serve an 8-bit form on the CPU, if it scores as well. By default, unless trained on CUDA."""
 
     def unused(self, warm_start: bool) -> set[str]:
-        """Those that are for other architectures. A run that is `adapting` a trained model also keeps its shape."""
-        coattention = {"layers", "pool", "rounds"}
-        words = {"vectors", "dimensions", "hidden", "tokenizer", "bidirectional", "match", *coattention}
+        """The names of the settings that have no effect on this model.
+
+        They are those of other architectures and, in a warm start, those that the trained model has already fixed.
+        """
         if self.architecture == "transformer":
-            return words | ({"encoder"} if warm_start else set())
-        return {"encoder", "int8"} | (
-            words if warm_start else coattention if self.architecture != "coattention" else set()
-        )
+            unused = set(_WORD_MODELS_ONLY)
+            if warm_start:
+                unused.add("encoder")
+            return unused
+        unused = set(_TRANSFORMER_ONLY)
+        if warm_start:
+            unused |= _WORD_MODELS_ONLY
+        elif self.architecture != "coattention":
+            unused |= _COATTENTION_ONLY
+        return unused
 
     def cache_key_fields(self, warm_start: bool) -> dict[str, Any]:
-        return self.model_dump(
-            exclude=self.unused(warm_start) | {"dimensions"}
-        )  # the vectors' own width is what counts
+        """The settings that can change the trained model, and so belong in its cache key."""
+        # `dimensions` only chooses a file of vectors. The model takes its width from the vectors themselves.
+        return self.model_dump(exclude=self.unused(warm_start) | {"dimensions"})
 
 
 class TrainSettings(Section):
+    """The training budget, the optimizer, the loss and validation."""
+
     epochs: PositiveInt | None = None
     """Passes over the data. By default 1 to 5, to suit the data and the device, or as many as `max_steps` needs."""
     max_steps: NonNegativeInt | None = None
@@ -140,12 +164,16 @@ class TrainSettings(Section):
     """How long a deployment run waits while no `gpu` worker is online."""
 
     def cache_key_fields(self) -> dict[str, Any]:
-        """Those that can change the trained model, and so belong in its key."""
-        unkeyed = {"device", "compile", "checkpoint_seconds", "wait_minutes", "teacher"}
-        return self.model_dump(exclude=unkeyed if self.teacher else unkeyed | {"teacher_weight"})
+        """The settings that can change the trained model, and so belong in its cache key."""
+        excluded = {"device", "compile", "checkpoint_seconds", "wait_minutes", "teacher"}
+        if not self.teacher:
+            excluded.add("teacher_weight")
+        return self.model_dump(exclude=excluded)
 
 
 class GateSettings(Section):
+    """When a new model (the challenger) replaces the one in service (the champion)."""
+
     rule: Literal["better", "not_worse"] = "better"
     """`not_worse` promotes the fresher model unless it loses."""
     margin: NonNegativeFloat = 0.0
@@ -169,6 +197,8 @@ class GateSettings(Section):
 
 
 class Settings(Section):
+    """All the settings of a run, by stage."""
+
     ingest: IngestSettings = IngestSettings()
     filter: FilterSettings = FilterSettings()
     model: ModelSettings = ModelSettings()
