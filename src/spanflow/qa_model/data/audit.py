@@ -1,13 +1,13 @@
-"""What `spanflow check` reports: the fate of every row, and the kept questions that deserve a second look."""
+"""The report of `spanflow check`: what a run would do with each row, and which questions are repeated."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 from spanflow.qa_model.data.check import CheckResult, Issue
-from spanflow.qa_model.data.split import LEAK, SPLITS, require_usable, split
+from spanflow.qa_model.data.split import LEAK_REASON, SPLITS, require_usable, split_questions
 from spanflow.qa_model.data.text import normalised, normalize_answer_tokens
 from spanflow.qa_model.errors import SpanflowError
 
@@ -18,61 +18,94 @@ if TYPE_CHECKING:
 def audit(
     checked: CheckResult, test: CheckResult | None, settings: IngestSettings
 ) -> tuple[dict[str, Any], dict[str, list[Issue]]]:
-    """The counts, and a note for each row that they count. Without a `test` set, one is split off as in a run."""
-    rows = split(checked, settings, test.kept.passages()[0] if test else (), has_test_set=bool(test)).rows
-    repeats = list(_repeats(checked))
-    notes = {
-        "rejections": checked.rejected,
-        "repairs": checked.repaired,
-        "contradictions": [note for agrees, note in repeats if not agrees],
-        "duplicates": [note for agrees, note in repeats if agrees],
-        "overlaps": [checked.note(row, LEAK) for row in rows[LEAK]],
-    }
-    tallies: dict[str, list[Any]] = {
-        "questions": checked.origins,
-        "repaired": checked.repaired,
-        "rejected": checked.rejected,
-    }
-    by_file = {name: Counter(each.file for each in listed) for name, listed in tallies.items()}
+    """Return a summary of counts, and the issues behind them by kind.
+
+    Without a `test` set, one is split off as in a run. The summary's `stops` is the error that would stop a run on
+    this data, or None.
+    """
+    test_passages = test.kept.distinct_passages() if test else []
+    splits = split_questions(checked, settings, held_out=test_passages, has_test_set=test is not None)
+    split_sizes = {split: len(splits.rows[split]) for split in SPLITS}
+    if test:
+        split_sizes["test"] = len(test.kept)
     try:
-        require_usable(checked, test, rows, settings)
-        stops = None
+        require_usable(checked, test, splits, settings=settings)
+        stop_reason = None
     except SpanflowError as error:
-        stops = str(error)
+        stop_reason = str(error)
+
+    duplicates, contradictions = _repeated_questions(checked)
     summary = {
         **checked.counts(),
-        "duplicated": len(notes["duplicates"]),
-        "contradicted": len(notes["contradictions"]),
-        "test_overlap": len(notes["overlaps"]),
-        "split": {side: len(rows[side]) for side in SPLITS} | ({"test": len(test.kept)} if test else {}),
-        "files": [
-            {"file": file, **{name: counts[file] for name, counts in by_file.items()}}
-            for file in by_file["questions"] | by_file["rejected"]
-        ],
-        "stops": stops,
+        "duplicated": len(duplicates),
+        "contradicted": len(contradictions),
+        "test_overlap": len(splits.leaked),
+        "split": split_sizes,
+        "files": _counts_by_file(checked),
+        "stops": stop_reason,
     }
-    return summary, notes
+    issues = {
+        "rejections": checked.rejected,
+        "repairs": checked.repaired,
+        "contradictions": contradictions,
+        "duplicates": duplicates,
+        "overlaps": [checked.issue(row, LEAK_REASON) for row in splits.leaked],
+    }
+    return summary, issues
 
 
-def _repeats(checked: CheckResult) -> Iterator[tuple[bool, Issue]]:
-    """Each question that has been asked of its passage before, and whether the two answers agree."""
-    questions, first_row = checked.kept.questions, dict[tuple[str, str], int]()
-    plain = {text: " ".join(text.casefold().split()) for text in checked.kept.passages()[0]}
+def _counts_by_file(checked: CheckResult) -> list[dict[str, Any]]:
+    kept = Counter(origin.file for origin in checked.origins)
+    repaired = Counter(issue.file for issue in checked.repaired)
+    rejected = Counter(issue.file for issue in checked.rejected)
+    return [
+        {"file": file, "questions": kept[file], "repaired": repaired[file], "rejected": rejected[file]}
+        for file in kept | rejected
+    ]
+
+
+def _repeated_questions(checked: CheckResult) -> tuple[list[Issue], list[Issue]]:
+    """Find the questions that were already asked of the same passage, as (duplicates, contradictions).
+
+    A duplicate's answer agrees with the first one's, and a contradiction's does not.
+    """
+    questions = checked.kept.questions
+    passage_keys = {passage: " ".join(passage.casefold().split()) for passage in checked.kept.distinct_passages()}
+    first_rows: dict[tuple[str, str], int] = {}
+    duplicates = []
+    contradictions = []
     for row, question in enumerate(questions):
-        if (first := first_row.setdefault((plain[question.context], normalised(question.text)), row)) != row:
-            where = f"{checked.origins[first].file}, {checked.origins[first].place}"
-            if _agree(questions[first].answers, question.answers):
-                yield True, checked.note(row, f"it repeats {where}")
-            else:
-                here, there = (
-                    repr(each.answers[0][:60]) if each.answers else "no answer" for each in (question, questions[first])
-                )
-                yield False, checked.note(row, f"it has {here}, but {where} has {there}")
+        key = (passage_keys[question.context], normalised(question.text))
+        first_row = first_rows.setdefault(key, row)
+        if first_row == row:
+            continue
+        first_answers = questions[first_row].answers
+        first_origin = checked.origins[first_row]
+        first_place = f"{first_origin.file}, {first_origin.place}"
+        if _answers_agree(first_answers, question.answers):
+            duplicates.append(checked.issue(row, f"it repeats {first_place}"))
+        else:
+            reason = f"it has {_quote_answer(question.answers)}, but {first_place} has {_quote_answer(first_answers)}"
+            contradictions.append(checked.issue(row, reason))
+    return duplicates, contradictions
 
 
-def _agree(these: list[str], those: list[str]) -> bool:
-    """Labellers differ on where an answer starts and ends, so one that lies within the other agrees with it."""
-    a, b = (
-        [f" {normalised(' '.join(normalize_answer_tokens(text)))} " for text in answers] for answers in (these, those)
-    )
-    return any(x in y or y in x for x in a for y in b) if a and b else a == b
+def _answers_agree(answers: list[str], other_answers: list[str]) -> bool:
+    """Whether both lists are empty, or an answer in one contains an answer in the other.
+
+    Containing is enough, because labellers differ on where an answer starts and ends.
+    """
+    if not answers or not other_answers:
+        return not answers and not other_answers
+    pairs = product(map(_comparable, answers), map(_comparable, other_answers))
+    return any(answer in other or other in answer for answer, other in pairs)
+
+
+def _comparable(answer: str) -> str:
+    """The answer's normalised words, with a space at each end so that `in` matches only whole words."""
+    words = normalised(" ".join(normalize_answer_tokens(answer)))
+    return f" {words} "
+
+
+def _quote_answer(answers: list[str]) -> str:
+    return repr(answers[0][:60]) if answers else "no answer"

@@ -1,4 +1,4 @@
-"""The Parquet tables that training reads. Their tokens stay on disk, so that memory does not follow the data's size."""
+"""Loading the training windows from Parquet. Token ids stay on disk, so that a large corpus needs little memory."""
 
 import tempfile
 import weakref
@@ -12,36 +12,56 @@ from spanflow.qa_model.data.parquet import batches
 from spanflow.qa_model.data.tokens import Ints, Ragged
 from spanflow.qa_model.data.windows import Windows
 
+_BYTES_PER_ID = 4
+
+
+def read_windows(tokenized: Path, filtered: Path, question_tokens: int) -> tuple[Windows, Ints]:
+    """Load the training windows and their labels, from the outputs of the tokenize and filter stages.
+
+    The labels have shape [windows, 2]: the answer's first and last token in the window, counted from 1. Both are 0 if
+    the window does not hold the answer.
+    """
+    columns = ["question", "passage", "offset", "length", "first", "last"]
+    parts = [np.stack(batch.columns, axis=1) for batch in batches(filtered / "windows.parquet", columns)]
+    table = np.concatenate(parts)
+    question, passage, offset, length = table[:, :4].T
+    labels = table[:, 4:]
+    windows = Windows(
+        questions=_read_token_ids(tokenized / "questions.parquet"),
+        passages=_read_token_ids(tokenized / "passages.parquet"),
+        question=question,
+        passage=passage,
+        offset=offset,
+        length=length,
+        question_tokens=question_tokens,
+    )
+    return windows, labels
+
 
 def list_column(rows: Ragged) -> pa.Array:
+    """The rows as an Arrow column of lists."""
     return pa.LargeListArray.from_arrays(rows.bounds, np.ascontiguousarray(rows.values))
 
 
-class _Unpacked:
-    """Ids in a temporary file, to be sliced like an array. Parquet itself cannot be read a row at a time."""
+class _DiskArray:
+    """Token ids in a temporary file, sliced like an array. Parquet itself cannot be read a row at a time."""
 
     def __init__(self) -> None:
         self.file = tempfile.TemporaryFile()  # noqa: SIM115  (it lives as long as this object)
         weakref.finalize(self, self.file.close)
 
     def __getitem__(self, part: slice) -> Ints:
-        self.file.seek(4 * int(part.start))
-        return np.frombuffer(self.file.read(4 * int(part.stop - part.start)), np.int32)
+        self.file.seek(_BYTES_PER_ID * int(part.start))
+        content = self.file.read(_BYTES_PER_ID * int(part.stop - part.start))
+        return np.frombuffer(content, np.int32)
 
 
-def _ids(path: Path) -> Ragged:
-    values, lengths = _Unpacked(), [np.zeros(1, np.int64)]
+def _read_token_ids(path: Path) -> Ragged:
+    """The file's `ids` column, with its values in a temporary file."""
+    values = _DiskArray()
+    lengths = [np.zeros(1, np.int64)]  # so that the bounds start at 0
     for batch in batches(path, ["ids"]):
         values.file.write(batch["ids"].flatten().to_numpy())
         lengths.append(np.diff(batch["ids"].offsets))
-    return Ragged(cast(Ints, values), np.cumsum(np.concatenate(lengths)))
-
-
-def read_windows(tokenized: Path, filtered: Path, question_tokens: int) -> tuple[Windows, Ints]:
-    """The training windows and their labels, [windows, 2]: 1 + the answer's first and last token, or 0 and 0."""
-    names = ["question", "passage", "offset", "length", "first", "last"]
-    table = np.concatenate([np.stack(batch.columns, axis=1) for batch in batches(filtered / "windows.parquet", names)])
-    question, passage, offset, length = table.T[:4]
-    questions, passages = _ids(tokenized / "questions.parquet"), _ids(tokenized / "passages.parquet")
-    windows = Windows(questions, passages, question, passage, offset, length, question_tokens)
-    return windows, table[:, 4:]
+    bounds = np.cumsum(np.concatenate(lengths))
+    return Ragged(cast(Ints, values), bounds)

@@ -1,4 +1,4 @@
-"""The filter stage: length histograms give the caps, and the caps give the training windows."""
+"""The filter stage: choose caps on passage, question and answer length, and cut the training windows to fit them."""
 
 from __future__ import annotations
 
@@ -18,86 +18,115 @@ if TYPE_CHECKING:
     from spanflow.qa_model.settings import FilterSettings
 
 PARTS = ("passage", "question", "answer")
-_LONG_ANSWER = 0.99  # overlap enough for the very longest would have a paper read twice over
-_SMALLEST_WINDOW = 128  # short training passages should not make a model read long ones in slivers
-
-
-def _cap(lengths: pl.Series, setting: int | float) -> int:
-    return setting if isinstance(setting, int) else max(int(lengths.quantile(setting, "higher") or 0), 1)
-
-
-def _reading(
-    caps: dict[str, int], long_answer: int, settings: FilterSettings, longest_input: int | None
-) -> ReaderConfig:
-    """A question in service may be longer than any in training, so reading allows it more than its cap."""
-    question, window = max(caps["question"], ReaderConfig.question), caps["passage"]
-    if isinstance(settings.passage, float):
-        window = max(window, _SMALLEST_WINDOW)
-    if longest_input:
-        question, room = split_token_budget(longest_input, question)
-        if isinstance(settings.passage, int) and window > room:
-            raise SpanflowError(f"filter.passage is {window}, but this encoder has room for {room}.")
-        window = min(window, room)
-    overlap = max(window // 3, min(long_answer, window // 2)) if settings.overlap is None else settings.overlap
-    if overlap >= window:
-        raise SpanflowError(f"filter.overlap is {overlap}, and must be less than the window of {window} tokens.")
-    return ReaderConfig(window, overlap, question, caps["answer"])
-
-
-def _windows(questions: pl.DataFrame, reading: ReaderConfig, answerless: int) -> pl.DataFrame:
-    """Each window that holds a whole answer, and a few per question that do not."""
-    owner, offset, length = sliding_windows(questions["passage_length"].to_numpy(), reading.window, reading.overlap)
-    draw = np.random.default_rng(0).random(len(owner))
-    windows = questions.select("question", "passage", "first", "last")[owner]
-    windows = windows.with_columns(offset=offset, length=length, draw=draw)
-    first, last = pl.col("first") - pl.col("offset"), pl.col("last") - pl.col("offset")
-    inside = ((first >= 0) & (last < pl.col("length"))).fill_null(False)
-    unanswerable = pl.col("first").is_null()
-    drawn = pl.col("draw").rank("ordinal").over("question", inside) <= answerless + unanswerable
-    return (
-        windows.filter(inside | drawn, inside.any().over("question") | unanswerable)
-        .with_columns(
-            first=pl.when(inside).then(first + 1).otherwise(0), last=pl.when(inside).then(last + 1).otherwise(0)
-        )
-        .drop("draw")
-        .cast(pl.Int32)
-    )
+# Windows overlap enough to hold this quantile of answer length. For the very longest, a document would be read twice.
+_LONG_ANSWER_QUANTILE = 0.99
+_MIN_WINDOW = 128  # so that a model trained on short passages does not read long ones in tiny windows
 
 
 def filter_by_length(tokenized: Path, settings: FilterSettings, longest_input: int | None, out: Path) -> dict[str, Any]:
     """Write `windows.parquet`, `reading.json` and `histograms.json`, and return the caps and what each removed."""
-    passage_lengths = pl.read_parquet(tokenized / "passages.parquet", columns=["length"], glob=False)["length"]
-    questions = pl.read_parquet(tokenized / "questions.parquet", glob=False).with_row_index("question")
-    questions = questions.with_columns(
-        passage_length=passage_lengths.gather(questions["passage"]),
-        question_length=pl.col("ids").list.len(),
-        answer_length=(pl.col("last") - pl.col("first") + 1).clip(0),
-    )
+    questions = _read_questions_with_lengths(tokenized)
     lengths = {part: questions[f"{part}_length"] for part in PARTS}
-    caps = {part: _cap(lengths[part], getattr(settings, part)) for part in PARTS}
-    reading = _reading(caps, min(caps["answer"], _cap(lengths["answer"], _LONG_ANSWER)), settings, longest_input)
-    caps["passage"] = reading.window
+    caps = {part: _resolve_cap(lengths[part], getattr(settings, part)) for part in PARTS}
+    config = _reader_config(caps, lengths["answer"], settings, longest_input=longest_input)
+    caps["passage"] = config.window
 
-    over = {part: (lengths[part] > caps[part]).fill_null(False) for part in PARTS}
-    removed = {**over, "passage": over["passage"] & (settings.long_passages == "drop")}
-    fitting = questions.filter(~(removed["passage"] | removed["question"] | removed["answer"]))
-    windows = _windows(fitting.filter(pl.col("answer_length").fill_null(1) > 0), reading, settings.answerless_windows)
+    removed = {part: (lengths[part] > caps[part]).fill_null(False) for part in PARTS}
+    removed["passage"] &= settings.long_passages == "drop"  # otherwise a long passage is cut into windows
+    within_caps = questions.filter(~(removed["passage"] | removed["question"] | removed["answer"]))
+    # An answer that covers no token cannot be labelled. A null length means that the question is unanswerable.
+    trainable = within_caps.filter(pl.col("answer_length").is_null() | (pl.col("answer_length") > 0))
+    windows = _training_windows(trainable, config, settings.answerless_windows)
     if not (windows["first"] > 0).any():
         raise SpanflowError(f"No training question with an answer is left under the length caps {caps}: see filter.*.")
 
     windows.write_parquet(out / "windows.parquet")
-    write_json(out / "reading.json", asdict(reading))
-    histograms = {}
-    for part in PARTS:
-        seen, counts = np.unique(lengths[part].drop_nulls().to_numpy(), return_counts=True)
-        histograms[part] = {"lengths": seen.tolist(), "counts": counts.tolist(), "cap": caps[part]}
-    write_json(out / "histograms.json", histograms)
-    kept = windows["question"].n_unique()
+    write_json(out / "reading.json", asdict(config))
+    write_json(out / "histograms.json", {part: _histogram(lengths[part], caps[part]) for part in PARTS})
+    kept_questions = windows["question"].n_unique()
     return {
         **{f"{part}_cap": caps[part] for part in PARTS},
         **{f"removed_by_{part}_cap": int(removed[part].sum()) for part in PARTS},
-        "windowed": int((fitting["passage_length"] > reading.window).sum()),
-        "answer_in_no_window": len(fitting) - kept,
-        "kept_questions": kept,
+        "windowed": int((within_caps["passage_length"] > config.window).sum()),
+        "answer_in_no_window": len(within_caps) - kept_questions,
+        "kept_questions": kept_questions,
         "windows": len(windows),
     }
+
+
+def _read_questions_with_lengths(tokenized: Path) -> pl.DataFrame:
+    """The tokenized questions, each with its row number and the length of its passage, its text and its answer."""
+    passage_lengths = pl.read_parquet(tokenized / "passages.parquet", columns=["length"], glob=False)["length"]
+    questions = pl.read_parquet(tokenized / "questions.parquet", glob=False).with_row_index("question")
+    return questions.with_columns(
+        passage_length=passage_lengths.gather(questions["passage"]),
+        question_length=pl.col("ids").list.len(),
+        answer_length=(pl.col("last") - pl.col("first") + 1).clip(lower_bound=0),
+    )
+
+
+def _resolve_cap(lengths: pl.Series, cap: int | float) -> int:
+    """A cap in tokens. An int is one already, and a float is a quantile of `lengths`."""
+    if isinstance(cap, int):
+        return cap
+    quantile = lengths.quantile(cap, interpolation="higher") or 0
+    return max(int(quantile), 1)
+
+
+def _reader_config(
+    caps: dict[str, int], answer_lengths: pl.Series, settings: FilterSettings, longest_input: int | None
+) -> ReaderConfig:
+    """Choose the window, the overlap and the question length that the model will train and answer with."""
+    # A question asked later may be longer than any in training, so at least the default length is allowed.
+    question = max(caps["question"], ReaderConfig.question)
+
+    window = caps["passage"]
+    window_is_explicit = isinstance(settings.passage, int)
+    if not window_is_explicit:
+        window = max(window, _MIN_WINDOW)
+    if longest_input:
+        question, max_window = split_token_budget(longest_input, question)
+        if window_is_explicit and window > max_window:
+            raise SpanflowError(f"filter.passage is {window}, but this encoder has room for {max_window}.")
+        window = min(window, max_window)
+
+    overlap = settings.overlap
+    if overlap is None:
+        long_answer = min(caps["answer"], _resolve_cap(answer_lengths, _LONG_ANSWER_QUANTILE))
+        overlap = max(window // 3, min(long_answer, window // 2))
+    if overlap >= window:
+        raise SpanflowError(f"filter.overlap is {overlap}, and must be less than the window of {window} tokens.")
+    return ReaderConfig(window=window, overlap=overlap, question=question, answer=caps["answer"])
+
+
+def _training_windows(questions: pl.DataFrame, config: ReaderConfig, answerless_windows: int) -> pl.DataFrame:
+    """Every window that holds a whole answer, and for each question a random few that do not.
+
+    `first` and `last` become the answer's place in the window, counted from 1, or 0 if it is not there. A question
+    whose answer fits in no window is dropped.
+    """
+    row, offset, length = sliding_windows(questions["passage_length"].to_numpy(), config.window, config.overlap)
+    random_key = np.random.default_rng(0).random(len(row))
+    windows = questions.select("question", "passage", "first", "last")[row]
+    windows = windows.with_columns(offset=offset, length=length, random_key=random_key)
+
+    first = pl.col("first") - pl.col("offset")
+    last = pl.col("last") - pl.col("offset")
+    has_answer = ((first >= 0) & (last < pl.col("length"))).fill_null(False)
+    unanswerable = pl.col("first").is_null()
+    # An unanswerable question gets one window more, in place of the one that would hold its answer.
+    quota = answerless_windows + unanswerable.cast(pl.Int64)
+    sampled = pl.col("random_key").rank("ordinal").over("question", has_answer) <= quota
+    question_is_usable = has_answer.any().over("question") | unanswerable
+
+    windows = windows.filter(has_answer | sampled, question_is_usable)
+    windows = windows.with_columns(
+        first=pl.when(has_answer).then(first + 1).otherwise(0),
+        last=pl.when(has_answer).then(last + 1).otherwise(0),
+    )
+    return windows.drop("random_key").cast(pl.Int32)
+
+
+def _histogram(lengths: pl.Series, cap: int) -> dict[str, Any]:
+    distinct, counts = np.unique(lengths.drop_nulls().to_numpy(), return_counts=True)
+    return {"lengths": distinct.tolist(), "counts": counts.tolist(), "cap": cap}

@@ -1,7 +1,7 @@
 """Recognising a passage again, or a near copy of it, without keeping its text.
 
-A passage's fingerprints are a fixed sample of the hashes of its runs of four words. Bundles store them and splits
-depend on `stable_hash`, so neither may ever change.
+A passage's fingerprints are a fixed sample of the hashes of its shingles, which are its runs of four words. Bundles
+store fingerprints, and the split depends on `stable_hash`, so neither may ever change.
 """
 
 import hashlib
@@ -12,50 +12,66 @@ import numpy as np
 
 from spanflow.qa_model.data.text import normalised
 
-_RUN = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9, 0xD6E8FEB86659FD93], np.uint64)
-_AT_LEAST = 8
-_ONE_IN_EIGHT = np.uint64(2**61)
-_NEAR_COPY = 0.6  # the share of a passage's fingerprints that must have been seen
+# A shingle's hash is the sum of its four words' hashes, each times one of these, modulo 2**64.
+_SHINGLE_WEIGHTS = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9, 0xD6E8FEB86659FD93], np.uint64)
+_SAMPLE_BELOW = np.uint64(2**61)  # keeps one hash in eight
+_MIN_FINGERPRINTS = 8
+_NEAR_COPY_SHARE = 0.6  # a passage is a near copy if this share of its fingerprints has been seen
 
 
 def stable_hash(text: str) -> float:
-    """A number in [0, 1)."""
+    """Hash `text` to a number in [0, 1) that is the same on every machine and in every release."""
     return int.from_bytes(hashlib.sha256(text.encode()).digest()[:6]) / 2**48
 
 
 def fingerprints(text: str, normal: str | None = None) -> np.ndarray:
-    """`normal` is the `normalised` text, for a caller that has it already."""
+    """The passage's fingerprints, sorted. A caller that already has `normalised(text)` can pass it as `normal`."""
     normal = normal or normalised(text)
-    hashes = list(map(zlib.crc32, normal.encode().split(b" ") if normal else [text.encode()]))
-    runs = np.convolve(np.array(hashes + [0] * (len(_RUN) - len(hashes)), np.uint64), _RUN, "valid")
-    runs.sort()
-    return runs[: max(_AT_LEAST, runs.searchsorted(_ONE_IN_EIGHT))].copy()
+    words = normal.encode().split(b" ") if normal else [text.encode()]  # a text with no words counts as one
+    word_hashes = list(map(zlib.crc32, words))
+    while len(word_hashes) < len(_SHINGLE_WEIGHTS):
+        word_hashes.append(0)
+    shingle_hashes = np.convolve(np.array(word_hashes, np.uint64), _SHINGLE_WEIGHTS, mode="valid")
+    shingle_hashes.sort()
+    count = max(_MIN_FINGERPRINTS, shingle_hashes.searchsorted(_SAMPLE_BELOW))
+    return shingle_hashes[:count].copy()  # a view would keep all the hashes in memory
 
 
 def merge_fingerprints(passages: Sequence[np.ndarray]) -> np.ndarray:
-    """The fingerprints of many passages as one sorted array."""
-    everything = np.sort(np.concatenate([np.empty(0, np.uint64), *passages]))
-    return everything[np.diff(everything, prepend=~everything[:1]) != 0]
-
-
-def _shares(passages: Sequence[np.ndarray], seen: np.ndarray) -> np.ndarray:
-    if not len(seen) or not passages:
-        return np.zeros(len(passages))
-    counts, asked = np.array([len(each) for each in passages]), np.concatenate(passages)
-    known = seen[seen.searchsorted(asked).clip(max=len(seen) - 1)] == asked
-    return np.add.reduceat(known, np.cumsum(counts) - counts) / counts
+    """The fingerprints of many passages as one sorted array, without repeats."""
+    merged = np.sort(np.concatenate([np.empty(0, np.uint64), *passages]))
+    is_new = np.ones(len(merged), bool)
+    is_new[1:] = merged[1:] != merged[:-1]
+    return merged[is_new]
 
 
 def were_seen(passages: Sequence[np.ndarray], seen: np.ndarray) -> np.ndarray:
-    """For each passage's fingerprints, whether it is a near copy of, or an excerpt from, what `seen` pools."""
-    return _shares(passages, seen) >= _NEAR_COPY
+    """For each passage's fingerprints, whether it is a near copy of, or an excerpt from, those merged into `seen`."""
+    return _share_seen(passages, seen) >= _NEAR_COPY_SHARE
 
 
 def overlapping(passages: Sequence[np.ndarray], others: Sequence[np.ndarray]) -> np.ndarray:
-    """For each passage, whether it is a near copy of `others`, an excerpt from them, or holds one of them."""
-    found = were_seen(passages, merge_fingerprints(others))
-    left = [each for each, copied in zip(passages, found) if not copied]
-    excerpts = [each for each, held in zip(others, were_seen(others, merge_fingerprints(left))) if held]
-    for row in np.flatnonzero(_shares(passages, merge_fingerprints(excerpts))).tolist():
-        found[row] |= (_shares(excerpts, passages[row]) >= _NEAR_COPY).any()
-    return found
+    """For each passage, whether it is a near copy of `others`, is an excerpt from them, or contains one of them."""
+    overlaps = were_seen(passages, merge_fingerprints(others))
+
+    # To avoid comparing every pair, first find the others that the remaining passages contain between them. Then look
+    # only at the passages that share a fingerprint with those.
+    remaining = [passage for passage, found in zip(passages, overlaps) if not found]
+    is_excerpt = were_seen(others, merge_fingerprints(remaining))
+    excerpts = [other for other, found in zip(others, is_excerpt) if found]
+    suspects = np.flatnonzero(_share_seen(passages, merge_fingerprints(excerpts)))
+    for row in suspects.tolist():
+        overlaps[row] |= were_seen(excerpts, passages[row]).any()
+    return overlaps
+
+
+def _share_seen(passages: Sequence[np.ndarray], seen: np.ndarray) -> np.ndarray:
+    """For each passage, the share of its fingerprints that are in the sorted array `seen`."""
+    if not len(seen) or not passages:
+        return np.zeros(len(passages))
+    queries = np.concatenate(passages)
+    positions = seen.searchsorted(queries).clip(max=len(seen) - 1)
+    is_seen = seen[positions] == queries
+    counts = np.array([len(passage) for passage in passages])
+    passage_starts = np.cumsum(counts) - counts
+    return np.add.reduceat(is_seen, passage_starts) / counts

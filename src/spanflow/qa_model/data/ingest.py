@@ -1,4 +1,4 @@
-"""The ingest stage: checked questions, split three ways, with no test passage on the other two sides."""
+"""The ingest stage: check the questions and split them, keeping test passages out of train and validation."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from spanflow.qa_model.data.check import CheckResult, Issue, check
 from spanflow.qa_model.data.fingerprints import merge_fingerprints, stable_hash
 from spanflow.qa_model.data.formats import Files
 from spanflow.qa_model.data.questions import QuestionSet, gc_paused
-from spanflow.qa_model.data.split import LEAK, SPLITS, require_usable, split
+from spanflow.qa_model.data.split import LEAK_REASON, SPLITS, require_usable, split_questions
 
 if TYPE_CHECKING:
     from spanflow.qa_model.settings import IngestSettings
@@ -20,48 +20,67 @@ if TYPE_CHECKING:
 
 @gc_paused()
 def ingest(data: Files, test_data: Files, settings: IngestSettings, out: Path, mix: Files = ()) -> dict[str, Any]:
-    """Write `train/`, `validation/`, `test/`, `seen.npy` and `rejected.parquet`, and return the counts."""
+    """Write `train/`, `validation/`, `test/`, `seen.npy` and `rejected.parquet`, and return the counts.
+
+    Without `test_data`, a test set is split off from `data`. `mix` is earlier data, some of which is added to train and
+    validation. `seen.npy` has the fingerprints of all the train and validation passages.
+    """
     checked = check(data, settings.columns)
-    given = check(test_data, settings.columns, to_score=True)
-    rows, learnt = split(checked, settings, given.kept.passages()[0], has_test_set=bool(test_data))
-    require_usable(checked, given if test_data else None, rows, settings)
-    sets = {side: checked.kept.take(rows[side]) for side in SPLITS} | ({"test": given.kept} if test_data else {})
-    leaked = [checked.note(row, LEAK) for row in rows[LEAK]]
-    rejected, mixed = [*checked.rejected, *given.rejected], {}
+    test = check(test_data, settings.columns, to_score=True) if test_data else None
+    test_passages = test.kept.distinct_passages() if test else []
+    splits = split_questions(checked, settings, held_out=test_passages, has_test_set=test is not None)
+    require_usable(checked, test, splits, settings=settings)
+
+    question_sets = {split: checked.kept.take(splits.rows[split]) for split in SPLITS}
+    seen = splits.fingerprints
+    repaired = len(checked.repaired)
+    rejected = list(checked.rejected)
+    leaked = [checked.issue(row, LEAK_REASON) for row in splits.leaked]
+    if test:
+        question_sets["test"] = test.kept
+        repaired += len(test.repaired)
+        rejected += test.rejected
+
+    mix_counts = {}
     if mix:
         earlier = check(mix, settings.columns)
         earlier.require(settings.max_rejected)
         rejected += earlier.rejected
-        mixed["mixed_in_questions"] = _mix_in(earlier, sets, learnt, settings)
+        mix_counts["mixed_in_questions"] = _mix_in(earlier, question_sets, seen, settings=settings)
 
-    for side, questions in sets.items():
-        questions.write(out / side)
-    np.save(out / "seen.npy", merge_fingerprints(list(learnt.values())))
+    for split, questions in question_sets.items():
+        questions.write(out / split)
+    np.save(out / "seen.npy", merge_fingerprints(list(seen.values())))
     schema = dict.fromkeys(Issue._fields, pl.String)
     pl.DataFrame([*rejected, *leaked], schema, orient="row").write_parquet(out / "rejected.parquet")
     return {
-        **{f"{side}_questions": len(questions) for side, questions in sets.items()},
-        **{f"{side}_passages": len(set(questions.contexts)) for side, questions in sets.items()},
-        "repaired": len(checked.repaired) + len(given.repaired),
+        **{f"{split}_questions": len(questions) for split, questions in question_sets.items()},
+        **{f"{split}_passages": len(set(questions.contexts)) for split, questions in question_sets.items()},
+        "repaired": repaired,
         "rejected": len(rejected),
         "removed_as_test_copies": len(leaked),
-        **mixed,
+        **mix_counts,
     }
 
 
 def _mix_in(
-    earlier: CheckResult, sets: dict[str, QuestionSet], learnt: dict[str, Any], settings: IngestSettings
+    earlier: CheckResult, question_sets: dict[str, QuestionSet], seen: dict[str, np.ndarray], settings: IngestSettings
 ) -> int:
-    """Earlier questions keep their own sides, so that the model that they made can still be compared on its test set.
+    """Add earlier questions to `question_sets`, and their passages' fingerprints to `seen`. Return how many.
 
-    Copies of the new data's passages are left out: they could be on another side, or have labels since corrected.
+    An earlier question keeps its own split, and those of the earlier test split are not used, so that a model trained
+    on the earlier data can still be compared on it. Copies of the new data's passages are left out: they could be in
+    another split, or have labels that were since corrected.
     """
-    rows, known = split(earlier, settings, [*sets["test"].passages()[0], *learnt])
+    new_passages = [*question_sets["test"].distinct_passages(), *seen]
+    earlier_splits = split_questions(earlier, settings, held_out=new_passages)
     count = 0
-    for side in ("train", "validation"):
-        offered = sorted(earlier.kept.take(rows[side]).questions, key=lambda question: stable_hash(question.text))
-        taken = offered[: round(settings.mix * len(sets[side]))]
-        sets[side].questions.extend(taken)
-        learnt |= {question.context: known[question.context] for question in taken}
-        count += len(taken)
+    for split in ("train", "validation"):
+        candidates = earlier.kept.take(earlier_splits.rows[split]).questions
+        candidates.sort(key=lambda question: stable_hash(question.text))
+        wanted = round(settings.mix * len(question_sets[split]))
+        for question in candidates[:wanted]:
+            question_sets[split].questions.append(question)
+            seen[question.context] = earlier_splits.fingerprints[question.context]
+            count += 1
     return count

@@ -1,4 +1,4 @@
-"""Reading a Parquet table without holding all of it."""
+"""Reading a Parquet file without holding all of it in memory."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,15 +9,17 @@ import pyarrow.parquet as pq
 
 
 def batches(path: Path, columns: list[str] | None = None) -> Iterator[pa.RecordBatch]:
+    """Stream the file, a few thousand rows at a time."""
     file = pq.ParquetFile(path, buffer_size=2**20, pre_buffer=False)
-    return file.iter_batches(4096, columns=columns, use_threads=False)
+    return file.iter_batches(batch_size=4096, columns=columns, use_threads=False)
 
 
 def take(path: Path, rows: np.ndarray) -> pa.Table:
-    """These rows, which are in order, without ever holding the others."""
-    parts, first = [], 0
+    """Read only these rows, whose indices must be sorted."""
+    taken = []
+    batch_start = 0
     for batch in batches(path):
-        low, high = rows.searchsorted([first, first + len(batch)])
-        parts.append(batch.take(rows[low:high] - first))
-        first += len(batch)
-    return pa.Table.from_batches(parts)
+        low, high = rows.searchsorted([batch_start, batch_start + len(batch)])
+        taken.append(batch.take(rows[low:high] - batch_start))
+        batch_start += len(batch)
+    return pa.Table.from_batches(taken)

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from spanflow.qa_model.data.fingerprints import stable_hash
 from spanflow.qa_model.data.parquet import batches, take
 
-_QUESTIONS = pa.schema(
+_QUESTIONS_SCHEMA = pa.schema(
     {
         "id": pa.string(),
         "passage": pa.int32(),
@@ -27,26 +27,33 @@ _QUESTIONS = pa.schema(
 
 @contextmanager
 def gc_paused() -> Iterator[None]:
-    """Questions make no cycles, but while they pile up the collector would walk them all again and again."""
-    was_on = gc.isenabled()
+    """Pause the garbage collector, for speed while many questions are created.
+
+    Questions have no reference cycles, but as they pile up the collector would scan them all again and again.
+    """
+    was_enabled = gc.isenabled()
     gc.disable()
     try:
         yield
     finally:
-        if was_on:
+        if was_enabled:
             gc.enable()
 
 
 class Question(NamedTuple):
+    """A checked question, with its passage and its accepted answers."""
+
     id: str  # the user's own, which need not be unique
     context: str
     text: str
     answers: list[str]  # empty if unanswerable
-    start: int | None = None  # of the first answer, which is the one that training uses
+    start: int | None = None  # the character offset of the first answer, which is the one that training uses
 
 
 @dataclass(frozen=True)
 class QuestionSet:
+    """A list of questions that can be written to a folder and read back."""
+
     questions: list[Question]
 
     def __len__(self) -> int:
@@ -68,34 +75,54 @@ class QuestionSet:
     def has_unanswerable(self) -> bool:
         return not all(self.answers)
 
+    def distinct_passages(self) -> list[str]:
+        """Each passage once, in order of first appearance."""
+        return list(dict.fromkeys(self.contexts))
+
     def passages(self) -> tuple[list[str], list[int]]:
-        """The distinct passages, and which of them each question is about."""
-        rows: dict[str, int] = {}
-        passage_of = [rows.setdefault(question.context, len(rows)) for question in self.questions]
-        return list(rows), passage_of
+        """The distinct passages, and for each question the index of its passage among them."""
+        passages = self.distinct_passages()
+        index_of = {passage: index for index, passage in enumerate(passages)}
+        return passages, [index_of[question.context] for question in self.questions]
 
     def take(self, rows: Iterable[int]) -> Self:
         return type(self)([self.questions[row] for row in rows])
 
     def write(self, folder: Path) -> None:
+        """Write `passages.parquet` and `questions.parquet`."""
         folder.mkdir(parents=True, exist_ok=True)
         passages, passage_of = self.passages()
         ids, _, texts, answers, starts = zip(*self.questions)
-        pq.write_table(pa.table({"text": pa.array(passages, pa.large_string())}), folder / "passages.parquet")
-        pq.write_table(
-            pa.table([ids, passage_of, texts, answers, starts], schema=_QUESTIONS), folder / "questions.parquet"
-        )
+        passage_table = pa.table({"text": pa.array(passages, pa.large_string())})
+        question_table = pa.table([ids, passage_of, texts, answers, starts], schema=_QUESTIONS_SCHEMA)
+        pq.write_table(passage_table, folder / "passages.parquet")
+        pq.write_table(question_table, folder / "questions.parquet")
 
     @classmethod
     def read(cls, folder: Path, limit: int | None = None) -> Self:
-        """With a `limit`, questions are picked by their passage's hash, so the pick barely changes as the set grows."""
-        asked, passages = folder / "questions.parquet", folder / "passages.parquet"
-        passage_of = pq.ParquetFile(asked).read(["passage"])["passage"].to_numpy()
-        rows = np.arange(len(passage_of))
-        if limit and limit < len(rows):
-            hashes = [stable_hash(text) for batch in batches(passages) for text in batch["text"].to_pylist()]
-            rows = np.sort(np.argsort(np.array(hashes)[passage_of], kind="stable")[:limit])
-        wanted = np.unique(passage_of[rows])
-        texts = dict(zip(wanted.tolist(), take(passages, wanted)["text"].to_pylist()))
-        ids, numbers, *rest = take(asked, rows).to_pydict().values()
-        return cls(list(map(Question, ids, map(texts.__getitem__, numbers), *rest)))
+        """Read all the questions, or a sample of `limit` of them that barely changes as the set grows."""
+        questions_file = folder / "questions.parquet"
+        passages_file = folder / "passages.parquet"
+        passage_of = pq.ParquetFile(questions_file).read(["passage"])["passage"].to_numpy()
+        if limit and limit < len(passage_of):
+            rows = _stable_sample(passages_file, passage_of, limit)
+        else:
+            rows = np.arange(len(passage_of))
+
+        passage_rows = np.unique(passage_of[rows])
+        passage_texts = take(passages_file, passage_rows)["text"].to_pylist()
+        text_of = dict(zip(passage_rows.tolist(), passage_texts))
+        columns = take(questions_file, rows).to_pydict()
+        contexts = [text_of[passage] for passage in columns["passage"]]
+        questions = map(Question, columns["id"], contexts, columns["text"], columns["answers"], columns["start"])
+        return cls(list(questions))
+
+
+def _stable_sample(passages_file: Path, passage_of: np.ndarray, limit: int) -> np.ndarray:
+    """The sorted row numbers of the `limit` questions whose passages have the lowest hashes."""
+    passage_hashes = []
+    for batch in batches(passages_file):
+        passage_hashes += [stable_hash(text) for text in batch["text"].to_pylist()]
+    question_hashes = np.array(passage_hashes)[passage_of]
+    lowest = np.argsort(question_hashes, kind="stable")[:limit]
+    return np.sort(lowest)

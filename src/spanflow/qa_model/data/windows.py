@@ -1,55 +1,69 @@
-"""Windows: a question with one stretch of its passage, the unit that a model reads.
+"""Cutting passages into windows, and grouping windows into batches.
 
-A window's place depends on the passage alone, so that all the questions on a passage share its windows.
+A window is the unit that a model reads: a question with one stretch of its passage. Where the stretches lie depends on
+the passage alone, so all the questions on a passage share them.
 """
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
 from spanflow.qa_model.data.tokens import Ints, Ragged
 
-# How a model wants its batches: "packed" end to end, so that any windows go together; "padded", so that lengths
-# should be alike; or "shared", where a window's questions should also stay together, as it is encoded once.
+# How a model lays out a batch, which decides what windows should go together:
+#   packed  end to end with no padding, so any windows will do
+#   padded  to the longest, so their lengths should be alike
+#   shared  padded, and a stretch of passage is encoded once, so its questions should also stay together
 Layout = Literal["packed", "padded", "shared"]
-_SORTED_TOGETHER = 2048  # enough to make lengths alike, few enough to leave batches random
+_SORT_POOL_SIZE = 2048  # how many are sorted by length at a time: enough to match lengths, few enough to stay random
 
 
 def sliding_windows(lengths: Ints, size: int, overlap: int) -> tuple[Ints, Ints, Ints]:
-    """Cover sequences of these lengths: for each window, which sequence, at what offset, and how long."""
+    """Cover sequences of these lengths with windows. Return each window's sequence index, offset and length."""
     assert 0 <= overlap < size
     stride = size - overlap
-    counts = np.where(lengths > 0, 1 + -(-np.maximum(lengths - size, 0) // stride), 0)
-    owner = np.repeat(np.arange(len(lengths)), counts)
-    offset = (np.arange(len(owner)) - np.repeat(np.cumsum(counts) - counts, counts)) * stride
-    return owner, offset, np.minimum(lengths[owner] - offset, size)
+    overflow = np.maximum(lengths - size, 0)
+    extra_windows = (overflow + stride - 1) // stride
+    counts = np.where(lengths > 0, 1 + extra_windows, 0)
+
+    sequence = np.repeat(np.arange(len(lengths)), counts)
+    first_window = np.cumsum(counts) - counts
+    index_in_sequence = np.arange(len(sequence)) - np.repeat(first_window, counts)
+    offset = index_in_sequence * stride
+    length = np.minimum(lengths[sequence] - offset, size)
+    return sequence, offset, length
 
 
 def fill_batches(order: Ints, lengths: Ints, limit: int) -> list[Ints]:
-    """Cut `order` into runs whose `lengths` add up to no more than `limit`. A longer window goes alone."""
-    ends = np.cumsum(lengths[order])
-    batches, first = [], 0
-    while first < len(order):
-        used = ends[first] - lengths[order[first]]
-        stop = max(int(ends.searchsorted(used + limit, side="right")), first + 1)
-        batches.append(order[first:stop])
-        first = stop
+    """Cut `order` into batches whose `lengths` add up to no more than `limit`. A longer window goes alone."""
+    cumulative_tokens = np.cumsum(lengths[order])
+    batches = []
+    start = 0
+    while start < len(order):
+        tokens_before = cumulative_tokens[start] - lengths[order[start]]
+        stop = int(cumulative_tokens.searchsorted(tokens_before + limit, side="right"))
+        stop = max(stop, start + 1)
+        batches.append(order[start:stop])
+        start = stop
     return batches
 
 
 @dataclass(frozen=True)
 class Batch:
-    """Question `i` is asked of `passages[passage_of[i]]`."""
+    """The token ids of a batch of windows. Question `i` is asked of `passages[passage_of[i]]`."""
 
     questions: list[Ints]
-    passages: list[Ints]
+    passages: list[Ints]  # the distinct stretches of passage
     passage_of: list[int]
 
 
 @dataclass(frozen=True)
 class Windows:
-    """Window `i` is `questions[question[i]]` with `length[i]` tokens of `passages[passage[i]]` from `offset[i]`."""
+    """A set of windows, stored as indices into the tokenized questions and passages.
+
+    Window `i` is `questions[question[i]]` with `length[i]` tokens of `passages[passage[i]]` from `offset[i]`.
+    """
 
     questions: Ragged
     passages: Ragged
@@ -57,33 +71,50 @@ class Windows:
     passage: Ints
     offset: Ints
     length: Ints
-    question_tokens: int
+    question_tokens: int  # a longer question is truncated
 
     def __len__(self) -> int:
         return len(self.question)
 
     def tokens(self) -> Ints:
+        """The number of question and passage tokens in each window."""
         return self.length + np.minimum(self.questions.lengths[self.question], self.question_tokens)
 
     def batch(self, rows: Ints) -> Batch:
-        places = list(zip(self.passage[rows].tolist(), self.offset[rows].tolist(), self.length[rows].tolist()))
-        distinct = {place: at for at, place in enumerate(dict.fromkeys(places))}
+        """Gather the token ids of these windows."""
+        stretches = list(zip(self.passage[rows].tolist(), self.offset[rows].tolist(), self.length[rows].tolist()))
+        index_of = {stretch: index for index, stretch in enumerate(dict.fromkeys(stretches))}
         return Batch(
             questions=[self.questions[row][: self.question_tokens] for row in self.question[rows]],
-            passages=[self.passages[passage][offset : offset + length] for passage, offset, length in distinct],
-            passage_of=[distinct[place] for place in places],
+            passages=[self.passages[passage][offset : offset + length] for passage, offset, length in index_of],
+            passage_of=[index_of[stretch] for stretch in stretches],
         )
 
     def make_batches(self, layout: Layout, batch_tokens: int, rng: np.random.Generator | None = None) -> list[Ints]:
-        """Deal every window into a batch of about `batch_tokens`, in random order if given `rng`."""
-        tokens = self.tokens()
-        group = np.arange(len(self))
+        """Divide all the windows into batches of about `batch_tokens`, shuffled if `rng` is given."""
+        if not len(self):
+            return []
+        order = self._order(layout, rng)
+        batch_of = (np.cumsum(self.tokens()[order]) - 1) // batch_tokens
+        batches = np.split(order, np.flatnonzero(np.diff(batch_of)) + 1)
+        if rng:
+            return [batches[index] for index in rng.permutation(len(batches))]
+        return batches
+
+    def _order(self, layout: Layout, rng: np.random.Generator | None) -> Ints:
+        """Order the windows so that neighbours make good batches in this layout."""
+        # The windows of a group stay together.
         if layout == "shared":
-            group = np.unique(self.passage.astype(np.int64) << 32 | self.offset, return_inverse=True)[1]
-        turn = rng.permutation(len(self))[group] if rng else group
-        rank = np.unique(turn, return_inverse=True)[1]
-        size = self.length if layout == "shared" else tokens
-        order = np.argsort(rank) if layout == "packed" else np.lexsort((rank, size, rank // _SORTED_TOGETHER))
-        number = (np.cumsum(tokens[order]) - 1) // batch_tokens
-        batches: list[Any] = np.split(order, np.flatnonzero(np.diff(number)) + 1) if len(self) else []
-        return [batches[at] for at in rng.permutation(len(batches))] if rng else batches
+            stretch = self.passage.astype(np.int64) << 32 | self.offset
+            _, group = np.unique(stretch, return_inverse=True)
+        else:
+            group = np.arange(len(self))
+        if rng:
+            group = rng.permutation(len(self))[group]
+        _, rank = np.unique(group, return_inverse=True)  # numbers the groups 0, 1, 2... with no gaps
+
+        if layout == "packed":
+            return np.argsort(rank)
+        padded_length = self.length if layout == "shared" else self.tokens()
+        pool = rank // _SORT_POOL_SIZE
+        return np.lexsort((rank, padded_length, pool))  # by pool, then length, then rank

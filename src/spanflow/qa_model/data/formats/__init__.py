@@ -1,6 +1,6 @@
-"""Files of questions, in the forms that people have them.
+"""Reading files of questions, in the formats that people have them in.
 
-A file's ending picks its reader. A bad row comes back as a Row with a `problem`; a bad file is one SpanflowError.
+A file's suffix picks its reader. A bad row comes back as a Row with a `problem`; a bad file raises one SpanflowError.
 The readers import pyarrow and fastexcel only when called, so that commands which read JSON start fast.
 """
 
@@ -19,7 +19,8 @@ from spanflow.qa_model.errors import SpanflowError
 
 __all__ = ["SUFFIXES", "Columns", "Files", "Label", "Row", "read_predictions", "read_rows"]
 
-Files = Sequence[tuple[str, Path]]  # each with the name that messages call it by
+Files = Sequence[tuple[str, Path]]  # (the name to use in messages, the local path)
+# To add a format, map its suffix to a function that yields its rows. Text formats may also be gzipped.
 _TEXT_READERS: dict[str, Callable[[Path, Columns], Iterator[Row]]] = {
     ".json": json_rows,
     ".jsonl": json_lines_rows,
@@ -31,8 +32,40 @@ _READERS = _TEXT_READERS | {".parquet": parquet_rows, ".xlsx": workbook_rows}
 SUFFIXES = (*_READERS, *(f"{suffix}.gz" for suffix in _TEXT_READERS))  # what a folder source picks up
 
 
+def read_rows(path: Path, name: str, columns: Columns | None = None) -> Iterator[Row]:
+    """Yield a Row for every question in the file. A file with an unknown suffix is tried as JSON.
+
+    `name` is what error messages call the file. `columns` maps roles to the user's own column names.
+    """
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    reader = _READERS.get(suffix)
+    advice = ""
+    if reader is None:
+        reader = json_rows
+        advice = f" Other formats need their file ending: {', '.join(_READERS)}."
+
+    has_rows = False
+    with _wrap_read_errors(name, advice):
+        if not path.stat().st_size:
+            raise ValueError("it is empty")
+        for row in reader(path, columns or {}):
+            has_rows = True
+            yield row
+    if not has_rows:
+        raise SpanflowError(f"{name} holds no questions.")
+
+
+def read_predictions(path: Path) -> dict[str, str]:
+    """Read predictions in SQuAD's official form: one JSON object from question id to answer text."""
+    with _wrap_read_errors(str(path)):
+        predictions = load_json(path, json.JSONDecoder())
+        if not isinstance(predictions, dict) or not all(isinstance(text, str) for text in predictions.values()):
+            raise ValueError("predictions must be one JSON object from question id to answer text")
+        return predictions
+
+
 @contextmanager
-def _reading(name: str, advice: str = "") -> Iterator[None]:
+def _wrap_read_errors(name: str, advice: str = "") -> Iterator[None]:
     """Turn whatever stops a reader into one message. `advice` is for a file that may be in another format."""
     try:
         yield
@@ -45,26 +78,5 @@ def _reading(name: str, advice: str = "") -> Iterator[None]:
     except (EOFError, zlib.error):
         raise SpanflowError(f"{name} is cut off or damaged: it does not unzip.") from None
     except (ValueError, OSError) as error:
-        raise SpanflowError(f"Cannot read {name}: {getattr(error, 'strerror', None) or error}.") from None
-
-
-def read_rows(path: Path, name: str, columns: Columns | None = None) -> Iterator[Row]:
-    """Every question in the file, which errors call `name`. `columns` gives the user's own name for a role."""
-    reader = _READERS.get(Path(path.name.lower().removesuffix(".gz")).suffix)
-    with _reading(name, "" if reader else f" Other formats need their file ending: {', '.join(_READERS)}."):
-        if not path.stat().st_size:
-            raise ValueError("it is empty")
-        row = None
-        for row in (reader or json_rows)(path, columns or {}):
-            yield row
-    if row is None:
-        raise SpanflowError(f"{name} holds no questions.")
-
-
-def read_predictions(path: Path) -> dict[str, str]:
-    """The official form: one JSON object from question id to answer text."""
-    with _reading(str(path)):
-        predictions = load_json(path, json.JSONDecoder())
-        if not isinstance(predictions, dict) or not all(isinstance(text, str) for text in predictions.values()):
-            raise ValueError("predictions must be one JSON object from question id to answer text")
-        return predictions
+        cause = getattr(error, "strerror", None) or error
+        raise SpanflowError(f"Cannot read {name}: {cause}.") from None

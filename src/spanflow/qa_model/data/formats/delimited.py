@@ -1,4 +1,4 @@
-"""CSV and TSV. The separator is the one that reveals a header, because prose in the cells misleads a sniffer."""
+"""Reading CSV and TSV files."""
 
 import csv
 from collections import deque
@@ -8,44 +8,61 @@ from pathlib import Path
 
 from spanflow.qa_model.data.formats.columns import Columns
 from spanflow.qa_model.data.formats.rows import Row, open_text
-from spanflow.qa_model.data.formats.tables import Grid, find_header, grid_rows
+from spanflow.qa_model.data.formats.tables import Grid, Header, find_header, grid_rows
 
 _SEPARATORS = ",\t;|"
 
 
 def delimited_rows(path: Path, columns: Columns) -> Iterator[Row]:
-    csv.field_size_limit(2**31 - 1)
+    csv.field_size_limit(2**31 - 1)  # a passage can be longer than the default limit
+    separator, header = _detect_separator(path, columns)
+    # Answer offsets count a cell's leading spaces, so those are kept unless the header has them too.
+    skip_spaces = all(name.startswith(" ") for name in header.names[1:])
+    return grid_rows(_read_grid(path, separator, skip_spaces=skip_spaces), header, columns)
+
+
+def _detect_separator(path: Path, columns: Columns) -> tuple[str, Header]:
+    """The separator that gives the best header, and that header. Prose in the cells would mislead `csv.Sniffer`."""
     headers = {}
     for separator in _SEPARATORS:
-        headers[separator] = find_header(_grid(path, separator, probing=True), columns)
+        headers[separator] = find_header(_read_grid(path, separator, probing=True), columns)
         if headers[separator].complete:
             break
-    separator, header = max(headers.items(), key=lambda pair: (pair[1].fit, -pair[1].number))
-    # Offsets count a cell's leading spaces, so those go only if the header shows that they belong to the separator.
-    padded = all(name.startswith(" ") for name in header.names[1:])
-    return grid_rows(_grid(path, separator, padded), header, columns)
+    best = max(headers, key=lambda separator: (headers[separator].score, -headers[separator].row_number))
+    return best, headers[best]
 
 
-def _grid(path: Path, separator: str, padded: bool = False, probing: bool = False) -> Grid:
-    """A stray quote would swallow the rows after it, so a row that fails gives back all but its first line."""
-    taken: list[str] = []
-    given_back: deque[str] = deque()
+def _read_grid(path: Path, separator: str, *, skip_spaces: bool = False, probing: bool = False) -> Grid:
+    """Yield the cells of each row, or None for a row that does not parse.
+
+    A stray quote would swallow the rows after it, so when a row fails, all but its first line are parsed again. A file
+    that ends inside a quote is an error, except while `probing` with what may be the wrong separator.
+    """
+    row_lines: list[str] = []  # the lines that the current row has consumed
+    retry_lines: deque[str] = deque()
 
     def lines() -> Iterator[str]:
-        while line := given_back.popleft() if given_back else file.readline():
-            taken.append(line)
+        while True:
+            line = retry_lines.popleft() if retry_lines else file.readline()
+            if not line:
+                return
+            row_lines.append(line)
             yield line
 
     with open_text(path) as file:
-        for number in count(1):
-            taken.clear()
+        for row_number in count(1):
+            row_lines.clear()
+            reader = csv.reader(lines(), delimiter=separator, skipinitialspace=skip_spaces, strict=True)
             try:
-                yield next(csv.reader(lines(), delimiter=separator, skipinitialspace=padded, strict=True))
+                yield next(reader)
             except StopIteration:
                 return
             except csv.Error as error:
-                if "end of data" in str(error) and not taken[-1].endswith(("\n", "\r")) and not probing:
-                    raise ValueError(f"it is cut off, or a quote that opens in row {number} never closes") from None
-                given_back.extendleft(reversed(taken[1:]))
-                # Tab-separated files are often written with no quoting at all.
-                yield taken[0].rstrip("\r\n").split("\t") if separator == "\t" else None
+                is_cut_off = "end of data" in str(error) and not row_lines[-1].endswith(("\n", "\r"))
+                if is_cut_off and not probing:
+                    raise ValueError(f"it is cut off, or a quote that opens in row {row_number} never closes") from None
+                retry_lines.extendleft(reversed(row_lines[1:]))
+                if separator == "\t":  # tab-separated files are often written with no quoting at all
+                    yield row_lines[0].rstrip("\r\n").split("\t")
+                else:
+                    yield None

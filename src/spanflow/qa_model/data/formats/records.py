@@ -1,9 +1,13 @@
-"""JSON, JSON Lines and Parquet are all runs of records. Each record is known by its shape, so any layout can come in
-any of the three."""
+"""Reading JSON, JSON Lines and Parquet.
+
+Each is a sequence of records. A record's layout (SQuAD, MRQA, Label Studio or flat) is recognised by its shape, so any
+layout can come in any of the three.
+"""
 
 import json
 import re
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -13,33 +17,31 @@ from spanflow.qa_model.data.formats.label_studio import is_task, task_row
 from spanflow.qa_model.data.formats.rows import Row, open_text
 from spanflow.qa_model.data.formats.squad import article_rows, hub_mrqa_rows, paragraph_rows
 
-Records = Iterable[tuple[str, Any]]  # each with its place
+Records = Iterable[tuple[str, Any]]  # (place in the file, record)
 _DECODER = json.JSONDecoder(parse_float=str, strict=False)  # an answer of 3.50 keeps its zero
-_ONE_DOCUMENT = re.compile(r"\s*(\[\s*\{|\{[\r\n])")  # a list of objects, or an indented object
-
-
-def load_json(path: Path, decoder: json.JSONDecoder = _DECODER) -> Any:
-    with open_text(path) as file:
-        text = file.read()
-    if not text or text.isspace():
-        raise ValueError("it is empty")
-    return decoder.decode(text)
+_STARTS_LIKE_ONE_DOCUMENT = re.compile(r"\s*(\[\s*\{|\{[\r\n])")  # a list of objects, or an indented object
 
 
 def json_rows(path: Path, columns: Columns) -> Iterator[Row]:
+    """Read a .json file. It may really be JSON Lines, which is what `datasets` writes under that name."""
     try:
         document = load_json(path)
     except json.JSONDecodeError as error:
-        if error.msg != "Extra data" or "\n" in error.doc[: error.pos].strip():
+        first_value = error.doc[: error.pos].strip()
+        is_json_lines = error.msg == "Extra data" and "\n" not in first_value
+        if not is_json_lines:
             raise
-        return _rows(_lines(path), columns)  # JSON Lines is what `datasets` writes to a .json file
-    return _rows(_members(document) or [("record 1", document)], columns)
+        return _records_to_rows(_line_records(path), columns)
+    return _records_to_rows(_document_records(document), columns)
 
 
 def json_lines_rows(path: Path, columns: Columns) -> Iterator[Row]:
+    """Read a .jsonl file. It may really be one JSON document."""
     with open_text(path) as file:
-        misnamed = _ONE_DOCUMENT.match(file.read(100))
-    return json_rows(path, columns) if misnamed else _rows(_lines(path), columns)
+        beginning = file.read(100)
+    if _STARTS_LIKE_ONE_DOCUMENT.match(beginning):
+        return json_rows(path, columns)
+    return _records_to_rows(_line_records(path), columns)
 
 
 def parquet_rows(path: Path, columns: Columns) -> Iterator[Row]:
@@ -49,55 +51,74 @@ def parquet_rows(path: Path, columns: Columns) -> Iterator[Row]:
     with path.open("rb") as file:
         try:
             batches = pq.ParquetFile(file).iter_batches(batch_size=1024)
-            records = (record for batch in batches for record in batch.to_pylist())
-            yield from _rows(((f"row {number}", record) for number, record in enumerate(records, 1)), columns)
+            values = chain.from_iterable(batch.to_pylist() for batch in batches)
+            records = ((f"row {row_number}", value) for row_number, value in enumerate(values, start=1))
+            yield from _records_to_rows(records, columns)
         except pa.ArrowException as error:
             raise ValueError(f"it is cut off or is not Parquet ({error})") from None
 
 
-def _members(document: Any) -> Records | None:
-    """The records of a list, bare or under "data"."""
-    name, members = ("data", document.get("data")) if isinstance(document, dict) else ("", document)
-    return ((f"{name}[{at}]", member) for at, member in enumerate(members)) if isinstance(members, list) else None
-
-
-def _lines(path: Path) -> Records:
+def load_json(path: Path, decoder: json.JSONDecoder = _DECODER) -> Any:
+    """Parse a JSON file that may be gzipped. The default decoder keeps numbers with a decimal point as text."""
     with open_text(path) as file:
-        for number, line in enumerate(file, 1):
-            if not (
-                text := line.lstrip("\ufeff").strip().removesuffix(",")
-            ):  # joined files keep their byte-order marks
+        text = file.read()
+    if not text or text.isspace():
+        raise ValueError("it is empty")
+    return decoder.decode(text)
+
+
+def _document_records(document: Any) -> Records:
+    """The records of a JSON document: the items of a list, bare or under "data", or else the document itself."""
+    if isinstance(document, list):
+        return ((f"[{index}]", record) for index, record in enumerate(document))
+    if isinstance(document, dict) and isinstance(document.get("data"), list):
+        return ((f"data[{index}]", record) for index, record in enumerate(document["data"]))
+    return [("record 1", document)]
+
+
+def _line_records(path: Path) -> Records:
+    """The records of a JSON Lines file. A line that does not parse gives a ShapeError as its record."""
+    with open_text(path) as file:
+        for line_number, line in enumerate(file, start=1):
+            text = line.lstrip("\ufeff")  # files that were concatenated keep their byte-order marks
+            text = text.strip().removesuffix(",")
+            if not text:
                 continue
             try:
                 record = _DECODER.decode(text)
             except json.JSONDecodeError as error:
                 unfinished = error.pos == len(text) or error.msg.startswith("Unterminated")
                 if unfinished and not line.endswith(("\n", "\r")):
-                    raise ValueError(f"it is cut off in line {number}") from None
+                    raise ValueError(f"it is cut off in line {line_number}") from None
                 record = ShapeError("it is not valid JSON")
-            yield f"line {number}", record
+            yield f"line {line_number}", record
 
 
-def _rows(records: Records, columns: Columns) -> Iterator[Row]:
-    """A record of no known shape is one bad row, but a file of nothing else is the wrong file."""
-    strays: list[Row] = []
-    recognised = False
+def _records_to_rows(records: Records, columns: Columns) -> Iterator[Row]:
+    """Yield the rows of all the records, in order.
+
+    A record of no known shape becomes one row with a problem. If no record has a known shape, this is the wrong file
+    and ShapeError is raised, so bad rows are held back until a good record follows them.
+    """
+    bad_rows: list[Row] = []
+    any_recognised = False
     for place, record in records:
         try:
             rows = _record_rows(place, record, columns)
         except ShapeError as error:
-            strays.append(Row(place, problem=str(error)))
+            bad_rows.append(Row(place, problem=str(error)))
         else:
-            recognised = True
-            yield from strays
-            strays.clear()
+            any_recognised = True
+            yield from bad_rows
+            bad_rows.clear()
             yield from rows
-    if strays and not recognised:
-        raise ShapeError(f"{strays[0].problem}, starting at {strays[0].place}")
-    yield from strays
+    if bad_rows and not any_recognised:
+        raise ShapeError(f"{bad_rows[0].problem}, starting at {bad_rows[0].place}")
+    yield from bad_rows
 
 
 def _record_rows(place: str, record: Any, columns: Columns) -> Iterable[Row]:
+    """Recognise the record's layout and read its rows, or raise ShapeError."""
     match record:
         case ShapeError():
             raise record

@@ -1,4 +1,4 @@
-"""Writing rows to a file, one at a time, in the format that its ending names."""
+"""Streaming rows to a file, in the format that its suffix names."""
 
 import csv
 import json
@@ -13,73 +13,86 @@ from spanflow.qa_model.data.formats.rows import NumberId
 from spanflow.qa_model.errors import SpanflowError
 
 Rows = Iterable[Mapping[str, Any]]
-Schema = Mapping[str, type]
+Schema = Mapping[str, type]  # each column's type: str, int or float
+# Text that a spreadsheet could run as a formula. A plain signed number is not one.
 _FORMULA = re.compile(r"(?![-+]?\d+(?:[.,]\d+)*\Z)\s*[-=+@＝＋－＠]|[\t\r]")
-_LAST_ROW = 1_048_575
+_MAX_SHEET_ROWS = 1_048_575  # Excel's limit, less the header
+_PARQUET_BATCH_ROWS = 16384
 
 
-def _json_lines(path: Path, columns: Schema, rows: Rows) -> None:
+def output_format(name: str, also: Iterable[str] = ()) -> str:
+    """The file name's suffix, which must be a key of `WRITERS` or one of `also`."""
+    known = [*also, *WRITERS]
+    suffix = Path(name).suffix.lower()
+    if suffix not in known:
+        raise SpanflowError(f"Cannot tell what to write to {name}. Its name must end in one of {', '.join(known)}.")
+    return suffix
+
+
+def _write_json_lines(path: Path, columns: Schema, rows: Rows) -> None:
     with path.open("w", encoding="utf-8") as file:
         for row in rows:
-            typed = {name: int(value) if isinstance(value, NumberId) else value for name, value in row.items()}
-            print(json.dumps(typed), file=file)
+            record = {name: int(value) if isinstance(value, NumberId) else value for name, value in row.items()}
+            print(json.dumps(record), file=file)
 
 
-def _delimited(separator: str, path: Path, columns: Schema, rows: Rows) -> None:
-    """A spreadsheet would run text that starts like a formula, so that gets an apostrophe before it.
+def _write_delimited(path: Path, columns: Schema, rows: Rows, *, separator: str) -> None:
+    """Write CSV or TSV that is safe to open in a spreadsheet.
 
-    All text is quoted, or one that splits at semicolons would start a cell in the middle of it.
+    All text is quoted. Otherwise a spreadsheet that splits at semicolons would start a new cell in the middle of it.
     """
     with path.open("w", encoding="utf-8-sig", newline="") as file:
         writer = csv.writer(file, delimiter=separator, quoting=csv.QUOTE_NONNUMERIC)
         file.write(separator.join(columns) + "\r\n")
         for row in rows:
-            cells = map(row.get, columns)
-            writer.writerow(f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in cells)
+            writer.writerow(_escape_formula(row.get(name)) for name in columns)
 
 
-def _workbook(path: Path, columns: Schema, rows: Rows) -> None:
+def _escape_formula(cell: Any) -> Any:
+    """Put an apostrophe before text that a spreadsheet would otherwise run as a formula."""
+    if isinstance(cell, str) and _FORMULA.match(cell):
+        return f"'{cell}"
+    return cell
+
+
+def _write_workbook(path: Path, columns: Schema, rows: Rows) -> None:
     from xlsxwriter import Workbook
 
     with path.open("wb") as file, Workbook(file, {"constant_memory": True}) as book:
         sheet = book.add_worksheet()
-        sheet.write_row(0, 0, list(columns))
-        for number, row in enumerate(rows, start=1):
-            if number > _LAST_ROW:
-                raise SpanflowError(f"A sheet holds only {_LAST_ROW:,} rows. Write .csv or .parquet.")
-            for at, (name, kind) in enumerate(columns.items()):
-                if (cell := row.get(name)) is None:
+        sheet.write_row(row=0, col=0, data=list(columns))
+        for row_index, row in enumerate(rows, start=1):
+            if row_index > _MAX_SHEET_ROWS:
+                raise SpanflowError(f"A sheet holds only {_MAX_SHEET_ROWS:,} rows. Write .csv or .parquet.")
+            for column_index, (name, column_type) in enumerate(columns.items()):
+                cell = row.get(name)
+                if cell is None:
                     continue
-                if kind is not str:
-                    sheet.write_number(number, at, cell)
-                elif cell.startswith("<r>") and cell.endswith("</r>"):  # write_string would take it for markup
-                    sheet.write_rich_string(number, at, cell[0], cell[1], cell[2:])
+                if column_type is not str:
+                    sheet.write_number(row_index, column_index, cell)
+                elif cell.startswith("<r>") and cell.endswith("</r>"):
+                    # write_string would take this for rich-text markup. Written in pieces, it is escaped.
+                    sheet.write_rich_string(row_index, column_index, cell[0], cell[1], cell[2:])
                 else:
-                    sheet.write_string(number, at, cell)
+                    sheet.write_string(row_index, column_index, cell)
 
 
-def _parquet(path: Path, columns: Schema, rows: Rows) -> None:
+def _write_parquet(path: Path, columns: Schema, rows: Rows) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    kinds = {str: pa.string(), int: pa.int64(), float: pa.float64()}
-    schema, waiting = pa.schema({name: kinds[kind] for name, kind in columns.items()}), iter(rows)
+    arrow_types = {str: pa.string(), int: pa.int64(), float: pa.float64()}
+    schema = pa.schema({name: arrow_types[column_type] for name, column_type in columns.items()})
+    remaining = iter(rows)
     with path.open("wb") as file, pq.ParquetWriter(file, schema) as writer:
-        while batch := list(islice(waiting, 16384)):
+        while batch := list(islice(remaining, _PARQUET_BATCH_ROWS)):
             writer.write_table(pa.Table.from_pylist(batch, schema))
 
 
 WRITERS: dict[str, Callable[[Path, Schema, Rows], None]] = {
-    ".jsonl": _json_lines,
-    ".csv": partial(_delimited, ","),
-    ".tsv": partial(_delimited, "\t"),
-    ".xlsx": _workbook,
-    ".parquet": _parquet,
+    ".jsonl": _write_json_lines,
+    ".csv": partial(_write_delimited, separator=","),
+    ".tsv": partial(_write_delimited, separator="\t"),
+    ".xlsx": _write_workbook,
+    ".parquet": _write_parquet,
 }
-
-
-def ending(name: str, also: Iterable[str] = ()) -> str:
-    known = [*also, *WRITERS]
-    if (suffix := Path(name).suffix.lower()) not in known:
-        raise SpanflowError(f"Cannot tell what to write to {name}. Its name must end in one of {', '.join(known)}.")
-    return suffix

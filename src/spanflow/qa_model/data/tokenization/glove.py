@@ -11,39 +11,46 @@ import numpy as np
 
 from spanflow.qa_model.errors import SpanflowError
 
-COMMONEST = 100_000  # these are kept even if training never meets them, for the questions to come
-
-
-def _open(path: Path, dimensions: int) -> IO[str]:
-    if path.suffix != ".zip":
-        return gzip.open(path, "rt", encoding="utf-8-sig") if path.suffix == ".gz" else path.open(encoding="utf-8-sig")
-    members = [member for member in zipfile.Path(path).iterdir() if member.name.endswith(f".{dimensions}d.txt")]
-    if not members:
-        raise SpanflowError(f"{path} holds no vectors of {dimensions} dimensions: see model.dimensions.")
-    return members[0].open(encoding="utf-8-sig")
+# A GloVe file lists words by frequency. This many are kept even if training never meets them, for later questions.
+COMMONEST = 100_000
 
 
 def read_vectors(path: Path, dimensions: int, needed: Container[str]) -> tuple[list[str], np.ndarray]:
-    """The commonest and the `needed` words, in lower case, with their vectors after a first row of zeros."""
-    rows: dict[str, np.ndarray] = {}
-    width = number = 0
+    """Return a lower-case vocabulary of the commonest and the `needed` words, and its embedding table.
+
+    Row 0 of the table is zeros, and row `i + 1` is the vector of word `i`. `dimensions` only picks a member of a zip.
+    """
+    vectors: dict[str, np.ndarray] = {}
+    width = 0  # taken from the first vector
+    line_number = 0
     try:
-        with _open(path, dimensions) as file:
-            for number, line in enumerate(file, start=1):  # noqa: B007  (the error names it)
+        with _open_vectors(path, dimensions) as file:
+            for line_number, line in enumerate(file, start=1):  # noqa: B007  (the error names it)
                 fields = line.replace("\t", " ").strip(" \r\n").split(" ")
-                is_count_header = not rows and len(fields) == 2 and fields[0].isdigit()
+                is_count_header = not vectors and len(fields) == 2 and fields[0].isdigit()  # as word2vec writes
                 if fields == [""] or is_count_header:
                     continue
                 width = width or len(fields) - 1
                 if not 0 < width < len(fields):
                     raise ValueError(f"expected a word and {width or 'some'} numbers")
-                word = " ".join(fields[:-width]).lower()
-                if word not in rows and (len(rows) < COMMONEST or word in needed):
-                    rows[word] = np.array(fields[-width:], np.float32)
+                word = " ".join(fields[:-width]).lower()  # a few words contain spaces
+                if word not in vectors and (len(vectors) < COMMONEST or word in needed):
+                    vectors[word] = np.array(fields[-width:], np.float32)
     except SpanflowError:
         raise
     except (ValueError, EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile) as error:
-        raise SpanflowError(f"{path}, line {number}: not word vectors in GloVe's text format ({error}).") from None
-    if not rows:
+        raise SpanflowError(f"{path}, line {line_number}: not word vectors in GloVe's text format ({error}).") from None
+    if not vectors:
         raise SpanflowError(f"{path} holds no word vectors.")
-    return list(rows), np.stack([np.zeros(width, np.float32), *rows.values()])
+    return list(vectors), np.stack([np.zeros(width, np.float32), *vectors.values()])
+
+
+def _open_vectors(path: Path, dimensions: int) -> IO[str]:
+    if path.suffix == ".gz":
+        return gzip.open(path, "rt", encoding="utf-8-sig")
+    if path.suffix != ".zip":
+        return path.open(encoding="utf-8-sig")
+    for member in zipfile.Path(path).iterdir():
+        if member.name.endswith(f".{dimensions}d.txt"):
+            return member.open(encoding="utf-8-sig")
+    raise SpanflowError(f"{path} holds no vectors of {dimensions} dimensions: see model.dimensions.")

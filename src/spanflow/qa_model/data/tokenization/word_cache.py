@@ -1,4 +1,4 @@
-"""Tokenizing a corpus by its distinct words, which are about a tenth of all its words."""
+"""A faster way to tokenize a corpus: tokenize only its distinct words, which are about a tenth of all its words."""
 
 import json
 from collections.abc import Sequence
@@ -10,52 +10,78 @@ import pyarrow.compute as pc
 from spanflow.qa_model.data.tokenization.subword import SubwordTokenizer, single_spaced
 from spanflow.qa_model.data.tokens import Ints, Ragged, Tokens
 
-_WORDS_IN_A_LINE = 1000
+_WORDS_PER_LINE = 1000
 
 
-def _bounds(lengths: Ints) -> Ints:
-    return np.append(0, np.cumsum(lengths))
-
-
-def reads_words_apart(tokenizer: SubwordTokenizer) -> bool:
-    """Whether what stands beyond a space can never change a word's tokens. That holds for BERT's kind."""
-    parts = json.loads(tokenizer.backend.to_str())
-    kinds = [(parts[name] or {}).get("type") for name in ("normalizer", "pre_tokenizer", "model")]
-    plain = all(added["special"] for added in parts["added_tokens"])
-    return plain and kinds == ["BertNormalizer", "BertPreTokenizer", "WordPiece"]
+def can_cache_words(tokenizer: SubwordTokenizer) -> bool:
+    """Whether a word's tokens never depend on the text beyond the spaces around it, as with BERT's tokenizer."""
+    config = json.loads(tokenizer.backend.to_str())
+    components = [(config[name] or {}).get("type") for name in ("normalizer", "pre_tokenizer", "model")]
+    only_special_tokens_added = all(token["special"] for token in config["added_tokens"])
+    return only_special_tokens_added and components == ["BertNormalizer", "BertPreTokenizer", "WordPiece"]
 
 
 class WordCachedTokenizer:
-    """Gives exactly the tokens of a tokenizer that `reads_words_apart`."""
+    """Wraps a tokenizer for which `can_cache_words` holds, and gives exactly the same tokens and offsets."""
 
     def __init__(self, tokenizer: SubwordTokenizer) -> None:
         self.tokenizer = tokenizer
 
     def passages(self, texts: Sequence[str]) -> Tokens:
-        split = pc.split_pattern(pa.array(texts, pa.large_string()), " ")
-        encoded, first_word = split.values.dictionary_encode(), split.offsets.to_numpy()
-        word, widths = encoded.indices.to_numpy(), pc.utf8_length(encoded.dictionary).to_numpy() + 1
-        known = self._words(encoded.dictionary.to_pylist(), widths)
+        # Split the texts into one long run of words, and tokenize the distinct ones.
+        words = pc.split_pattern(pa.array(texts, pa.large_string()), " ")
+        text_bounds = words.offsets.to_numpy()  # text i is words text_bounds[i]:text_bounds[i + 1]
+        encoded = words.values.dictionary_encode()
+        word_ids = encoded.indices.to_numpy()  # for each word, its place among the distinct words
+        widths = pc.utf8_length(encoded.dictionary).to_numpy() + 1  # of each distinct word, with its space
+        cache = self._tokenize_words(encoded.dictionary.to_pylist(), widths)
 
-        column = _bounds(widths[word])  # where each word starts, were the texts on one line
-        column = column[:-1] - np.repeat(column[first_word[:-1]], np.diff(first_word))
-        counts = known.ids.lengths[word]
-        first_token = _bounds(counts)
-        source = np.repeat((known.ids.bounds[word] - first_token[:-1]).astype(np.int32), counts)
-        source += np.arange(len(source), dtype=np.int32)
-        shift, bounds = np.repeat(column.astype(np.int32), counts), first_token[first_word]
-        columns = known.ids.values[source], known.starts.values[source] + shift, known.ends.values[source] + shift
-        return Tokens(*(Ragged(values, bounds) for values in columns))
+        # Find the character at which each word starts: first in the whole run, then in its own text.
+        word_starts = _bounds(widths[word_ids])
+        text_starts = word_starts[text_bounds[:-1]]
+        word_starts = word_starts[:-1] - np.repeat(text_starts, np.diff(text_bounds))
+
+        # Find where each token of the output is in the cache.
+        token_counts = cache.ids.lengths[word_ids]
+        token_bounds = _bounds(token_counts)
+        cache_offsets = cache.ids.bounds[word_ids] - token_bounds[:-1]
+        cache_index = np.repeat(cache_offsets.astype(np.int32), token_counts)
+        cache_index += np.arange(len(cache_index), dtype=np.int32)
+
+        # Copy the tokens out, and move their character offsets from the word to the text.
+        shift = np.repeat(word_starts.astype(np.int32), token_counts)
+        bounds = token_bounds[text_bounds]
+        return Tokens(
+            ids=Ragged(cache.ids.values[cache_index], bounds),
+            starts=Ragged(cache.starts.values[cache_index] + shift, bounds),
+            ends=Ragged(cache.ends.values[cache_index] + shift, bounds),
+        )
 
     def questions(self, texts: Sequence[str]) -> Ragged:
         return self.passages(single_spaced(texts)).ids
 
-    def _words(self, words: list[str], widths: Ints) -> Tokens:
-        """A row for each word. They are tokenized in long lines, as a call for each would cost more than it saved."""
-        firsts, column = range(0, len(words), _WORDS_IN_A_LINE), _bounds(widths)
-        lines = self.tokenizer.passages([" ".join(words[at : at + _WORDS_IN_A_LINE]) for at in firsts])
-        shift = np.repeat(column[firsts], lines.ids.lengths)
-        bounds = np.searchsorted(lines.starts.values + shift, column)
-        shift = (shift - np.repeat(column[:-1], np.diff(bounds))).astype(np.int32)
-        columns = lines.ids.values, lines.starts.values + shift, lines.ends.values + shift
-        return Tokens(*(Ragged(values, bounds) for values in columns))
+    def _tokenize_words(self, words: list[str], widths: Ints) -> Tokens:
+        """One row of tokens for each word, with character offsets counted from the start of the word.
+
+        The words are joined into long lines, because tokenizing each alone would cost more than the cache saves.
+        """
+        first_words = range(0, len(words), _WORDS_PER_LINE)
+        lines = self.tokenizer.passages([" ".join(words[first : first + _WORDS_PER_LINE]) for first in first_words])
+
+        # With all the lines end to end, a token belongs to the word in which it starts.
+        word_starts = _bounds(widths)
+        line_start_of_token = np.repeat(word_starts[first_words], lines.ids.lengths)
+        bounds = np.searchsorted(lines.starts.values + line_start_of_token, word_starts)
+
+        word_start_of_token = np.repeat(word_starts[:-1], np.diff(bounds))
+        shift = (line_start_of_token - word_start_of_token).astype(np.int32)
+        return Tokens(
+            ids=Ragged(lines.ids.values, bounds),
+            starts=Ragged(lines.starts.values + shift, bounds),
+            ends=Ragged(lines.ends.values + shift, bounds),
+        )
+
+
+def _bounds(lengths: Ints) -> Ints:
+    """Where each item starts if items of these lengths are laid end to end, and then where the last one ends."""
+    return np.append(0, np.cumsum(lengths))
