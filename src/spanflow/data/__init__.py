@@ -1,1 +1,1 @@
-"""What ships in the wheel: the sample, and the catalogue of built-in sources."""
+"""Where data comes from and goes to: the built-in data sets, the sources that a user names, and output files."""

@@ -1,10 +1,11 @@
-"""The sources that have a name. Each means its training file, or its development file where a test set is wanted."""
+"""The built-in sources: a small sample that ships with the package, and the two versions of SQuAD."""
 
 from pathlib import Path
 
 SAMPLE = Path(__file__).with_name("sample.json")
 
 SQUAD_HOME = "https://rajpurkar.github.io/SQuAD-explorer/dataset"
+# Each version's (training file, dev file). The dev file is read where a test set is wanted.
 SQUAD = {"squad": ("train-v1.1.json", "dev-v1.1.json"), "squad-v2": ("train-v2.0.json", "dev-v2.0.json")}
 SHA256 = {
     "train-v1.1.json": "3527663986b8295af4f7fcdff1ba1ff3f72d07d61a20f487cb238a6ef92fd955",

@@ -1,4 +1,4 @@
-"""Where `--out` goes. It appears whole or not at all, here or at a URL such as s3://, and never over an input."""
+"""Writing the file that `--out` names, locally or at a URL such as s3://, atomically and never over an input."""
 
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -7,39 +7,57 @@ from fnmatch import fnmatch
 from pathlib import Path, PurePosixPath
 
 from spanflow.data import catalogue
-from spanflow.data.sources import expanded, remote_errors
+from spanflow.data.sources import expand_env, wrap_remote_errors
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.files import atomic_write
 
 
-def _require_apart(out: str, sources: Sequence[str]) -> None:
-    """An output must not replace a source, nor lie where a folder or a glob would take it for data next time."""
-
-    def place(text: str) -> str:
-        return text.rstrip("/") if "://" in text else str(Path(text).expanduser().resolve())
-
-    for source in map(expanded, sources):
-        here, there = PurePosixPath(place(out)), PurePosixPath(place(source))
-        matches = here.match(str(there)) or ("**" in source and fnmatch(str(here), str(there).replace("**/", "*")))
-        if source not in catalogue.NAMES and (here.is_relative_to(there) or matches):
-            raise SpanflowError(f"{out} is part of the source {source}. Write somewhere else.")
+@contextmanager
+def destination(out: str, sources: Sequence[str]) -> Iterator[Path]:
+    """Yield a temporary file to write, which becomes `out` if the block succeeds. `out` may not be in `sources`."""
+    _require_outside_sources(out, sources)
+    writer = _remote_destination(out) if "://" in out else _local_destination(out)
+    with writer as tmp:
+        yield tmp
 
 
 @contextmanager
-def destination(out: str, sources: Sequence[str]) -> Iterator[Path]:
-    """A file to write, which becomes `out` if the block succeeds."""
-    _require_apart(out, sources)
-    if "://" not in out:
-        path = Path(out).expanduser()
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with atomic_write(path) as draft:
-            yield draft
-        return
+def _local_destination(out: str) -> Iterator[Path]:
+    path = Path(out).expanduser()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with atomic_write(path) as tmp:
+        yield tmp
+
+
+@contextmanager
+def _remote_destination(url: str) -> Iterator[Path]:
     import fsspec
 
-    with remote_errors(out, "write"):
-        system, place = fsspec.url_to_fs(out)
+    with wrap_remote_errors(url, verb="write"):
+        file_system, remote_path = fsspec.url_to_fs(url)
     with tempfile.TemporaryDirectory() as scratch:
-        yield (draft := Path(scratch, "out"))
-        with remote_errors(out, "write"):
-            system.put_file(str(draft), place)
+        tmp = Path(scratch, "out")
+        yield tmp
+        with wrap_remote_errors(url, verb="write"):
+            file_system.put_file(str(tmp), remote_path)
+
+
+def _require_outside_sources(out: str, sources: Sequence[str]) -> None:
+    """Refuse an output that would replace a source, or that a folder or glob source would read as data next time."""
+    for source in map(expand_env, sources):
+        if source in catalogue.NAMES:
+            continue
+        out_path = _absolute(out)
+        source_path = _absolute(source)
+        matches_glob = out_path.match(str(source_path))
+        if "**" in source:  # `match` does not let ** span folders, but fnmatch's * does
+            matches_glob |= fnmatch(str(out_path), str(source_path).replace("**/", "*"))
+        if matches_glob or out_path.is_relative_to(source_path):
+            raise SpanflowError(f"{out} is part of the source {source}. Write somewhere else.")
+
+
+def _absolute(location: str) -> PurePosixPath:
+    """A URL or a local path, in a form that can be compared with another."""
+    if "://" in location:
+        return PurePosixPath(location.rstrip("/"))
+    return PurePosixPath(str(Path(location).expanduser().resolve()))

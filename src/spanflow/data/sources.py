@@ -1,4 +1,8 @@
-"""From what a user names (a built-in, a path, a folder, a glob, a URL) to the files that it stands for right now."""
+"""Resolving a source to the files that it stands for right now.
+
+A source is what a user names as data: a built-in data set, a file, a folder, a glob, a URL, `hf:OWNER/NAME` for a data
+set on the Hugging Face hub, or `env:VARIABLE` for any of those kept in an environment variable.
+"""
 
 import glob
 import logging
@@ -20,175 +24,244 @@ from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.files import file_digest
 from spanflow.workspace import Workspace
 
-_ATTEMPTS = 3
+log = logging.getLogger(__name__)
+
+_HTTP_SCHEMES = ("http://", "https://")
+_DOWNLOAD_ATTEMPTS = 3
+
+# The words in a hub file's path that name its split.
+_TRAIN_WORDS = {"train", "training"}
+_VALIDATION_WORDS = {"validation", "valid", "val", "dev"}
+_TEST_WORDS = {"test", "testing", "eval", "evaluation"}
+_HUB_METADATA_FILES = {"dataset_infos.json", "dataset_info.json", "dataset_dict.json", "state.json"}
 
 
 @dataclass(frozen=True)
 class SourceFile:
-    name: str  # for messages and for the format; never a host or a folder above the source
+    """One data file, on this machine or at a URL."""
+
+    name: str  # for messages and to tell the format; it never includes a host, or a folder above the source
     location: Path | str = field(repr=False)  # a URL can hold a credential
-    sha256: str | None = None  # if it is pinned
+    sha256: str | None = None  # the checksum that it must have, if it is pinned
 
     def fetch(self, folder: Path) -> Path:
-        """Copy it into `folder`, and check it against its pin."""
+        """Copy or download the file into `folder`, and verify its checksum."""
         target = folder / PurePosixPath(self.name).name
         if isinstance(self.location, Path):
             shutil.copyfile(self.location, target)
-        elif self.location.startswith(("http://", "https://")):
+        elif self.location.startswith(_HTTP_SCHEMES):
             _download(self.location, target)
         else:
-            with remote_errors(self.location):
-                system, path = _file_system(self.location)
-                system.get_file(path, str(target))
-        return self._checked(target)
+            with wrap_remote_errors(self.location):
+                file_system, path = _open_file_system(self.location)
+                file_system.get_file(path, str(target))
+        self._verify_checksum(target)
+        return target
 
     def local(self, scratch: str) -> Path:
-        """The file itself if it is on this machine, and else a copy under `scratch`."""
+        """The file itself if it is on this machine, and else a copy under the folder `scratch`."""
         if isinstance(self.location, Path):
-            return self._checked(self.location)
+            self._verify_checksum(self.location)
+            return self.location
         return self.fetch(Path(tempfile.mkdtemp(dir=scratch)))
 
-    def _checked(self, path: Path) -> Path:
-        if self.sha256 and (found := file_digest(path)) != self.sha256:
-            raise SpanflowError(f"{self.location} has the SHA-256 checksum {found}, but {self.sha256} was expected.")
-        return path
+    def _verify_checksum(self, path: Path) -> None:
+        if not self.sha256:
+            return
+        actual = file_digest(path)
+        if actual != self.sha256:
+            raise SpanflowError(f"{self.location} has the SHA-256 checksum {actual}, but {self.sha256} was expected.")
 
 
-def _file_system(url: str) -> tuple[Any, str]:
-    """One that remembers no listing. The hub's ignores that option, so a new one is made each time."""
-    import fsspec
+def source_files(sources: Sequence[str], test: bool = False) -> list[SourceFile]:
+    """List the files of these sources. A file that two sources both name is listed once.
 
-    return fsspec.url_to_fs(url, use_listings_cache=False, skip_instance_cache=url.startswith("hf:"))
-
-
-def _download(url: str, target: Path) -> None:
-    import httpx
-
-    for attempt in range(1, _ATTEMPTS + 1):
-        try:
-            with httpx.stream("GET", url, follow_redirects=True, timeout=60) as response, target.open("wb") as file:
-                if response.is_success:
-                    return file.writelines(response.iter_bytes())
-            cause = f"the server answered {response.status_code} {response.reason_phrase}"
-            passing = response.is_server_error or response.status_code == 429
-        except (httpx.HTTPError, httpx.InvalidURL) as error:
-            cause, passing = str(error) or type(error).__name__, True
-        if not passing or attempt == _ATTEMPTS:
-            raise SpanflowError(f"Cannot download {url} ({cause}).") from None
-        time.sleep(attempt)
-    return None
+    With `test`, SQuAD and hub data sets give their evaluation split in place of their training split.
+    """
+    by_location = {}
+    for source in sources:
+        for file in _files_of(expand_env(source), test=test):
+            by_location[file.location] = file
+    return list(by_location.values())
 
 
 @contextmanager
-def remote_errors(url: str, verb: str = "read") -> Iterator[None]:
+def readable(sources: Sequence[str], test: bool = False) -> Iterator[Files]:
+    """Yield each file's name and local path. Downloads are deleted afterwards, for commands that cache nothing."""
+    with tempfile.TemporaryDirectory() as scratch:
+        yield [(file.name, file.local(scratch)) for file in source_files(sources, test=test)]
+
+
+def own_test_set(sources: Sequence[str]) -> list[str]:
+    """The test sources that come with this data. Only SQuAD, given alone, has any: its dev file."""
+    if len(sources) == 1 and sources[0] in catalogue.SQUAD:
+        return list(sources)
+    return []
+
+
+def is_path(source: str) -> bool:
+    """Whether the source is a local file, folder or glob."""
+    return source not in catalogue.NAMES and "://" not in source and not source.startswith(("env:", "hf:"))
+
+
+def expand_env(source: str) -> str:
+    """Replace `env:VARIABLE` by the variable's value. Any other source is returned as it is."""
+    if not source.startswith("env:"):
+        return source
+    variable = source.removeprefix("env:")
+    value = os.environ.get(variable)
+    if not value:
+        raise SpanflowError(f"The source {source} needs the environment variable {variable}, which is not set.")
+    return value
+
+
+def split_of(names: Iterable[str], test: bool) -> list[str]:
+    """Pick, from the file names of a hub data set, its training split, or with `test` its evaluation split.
+
+    Splits are recognised by the words in their paths. Validation is preferred to test, which often has no labels. If
+    the wanted split is missing, another is read with a warning. A data set that names no split is taken whole.
+    """
+    words_in = {name: set(re.findall("[a-z]+", name.lower())) for name in names if name not in _HUB_METADATA_FILES}
+
+    def files_named(split_words: set[str]) -> list[str]:
+        return [name for name, words in words_in.items() if words & split_words]
+
+    training = files_named(_TRAIN_WORDS)
+    evaluation = files_named(_VALIDATION_WORDS) or files_named(_TEST_WORDS)
+    wanted = evaluation if test else training
+    if wanted:
+        return wanted
+    fallback = training or evaluation
+    if fallback:
+        log.warning("The data set has no %s split, so %s is read.", "test" if test else "training", fallback[0])
+        return fallback
+    return list(words_in)
+
+
+@contextmanager
+def wrap_remote_errors(url: str, verb: str = "read") -> Iterator[None]:
+    """Turn any error inside the block into a SpanflowError that names the URL."""
     try:
         yield
     except Exception as error:  # each file system has errors of its own
         raise SpanflowError(f"Cannot {verb} {url} ({type(error).__name__}: {error}).") from None
 
 
-def is_path(source: str) -> bool:
-    return source not in catalogue.NAMES and "://" not in source and not source.startswith(("env:", "hf:"))
+def _files_of(source: str, test: bool) -> list[SourceFile]:
+    if source == "sample":
+        files = [SourceFile(catalogue.SAMPLE.name, catalogue.SAMPLE)]
+    elif source in catalogue.SQUAD:
+        files = [_squad_file(source, test=test)]
+    elif source.startswith(_HTTP_SCHEMES):
+        files = [_http_file(source)]
+    elif source.startswith("hf:") and "://" not in source:
+        files = _hub_files(source.removeprefix("hf:"), test=test)
+    elif is_path(source):
+        files = _local_files(source)
+    else:
+        files = _remote_files(source)
+    if not files:
+        raise SpanflowError(f"{source} has no data files. Their names must end in one of {', '.join(SUFFIXES)}.")
+    return files
 
 
-def _is_data(name: str) -> bool:
+def _squad_file(source: str, test: bool) -> SourceFile:
+    """SQuAD's train or dev file, from its own site or from the configured mirror, which may be a folder."""
+    train_name, dev_name = catalogue.SQUAD[source]
+    name = dev_name if test else train_name
+    base = Workspace().mirror or catalogue.SQUAD_HOME
+    url_or_path = f"{base.rstrip('/')}/{name}"
+    location = url_or_path if "://" in url_or_path else Path(url_or_path)
+    return SourceFile(name, location, sha256=catalogue.SHA256[name])
+
+
+def _http_file(source: str) -> SourceFile:
+    """The file at a URL, which may end in `#sha256=CHECKSUM`."""
+    url, _, checksum = source.partition("#sha256=")
+    url_path = unquote(urlsplit(url).path)
+    name = PurePosixPath(url_path).name or "data"
+    return SourceFile(name, url, sha256=checksum.lower() or None)
+
+
+def _hub_files(data_set: str, test: bool) -> list[SourceFile]:
+    by_name = {file.name: file for file in _remote_files(f"hf://datasets/{data_set}")}
+    return [by_name[name] for name in split_of(by_name, test=test)]
+
+
+def _local_files(source: str) -> list[SourceFile]:
+    """A file, or the data files in a folder or matching a glob, leaving out the workspace's own."""
+    path = Path(source).expanduser().absolute()
+    if path.is_file():
+        return [SourceFile(path.name, path)]
+    if path.is_dir():
+        root = path
+        pattern = "**/*"
+    elif glob.has_magic(source):
+        root = next(folder for folder in path.parents if folder.is_dir())
+        pattern = path.relative_to(root).as_posix()
+    else:
+        built_in = ", ".join(catalogue.NAMES)
+        raise SpanflowError(f"There is no file or folder {path}. (The built-in sources are {built_in}.)")
+
+    home = Workspace().home
+    by_name = {match.relative_to(root).as_posix(): match for match in root.glob(pattern) if match.is_file()}
+    files = []
+    for name, file in sorted(by_name.items()):
+        if not _is_data_file(name):
+            continue
+        in_workspace = any(file.resolve().is_relative_to(home / part) for part in Workspace.OWN)
+        if not in_workspace:
+            files.append(SourceFile(name, file))
+    return files
+
+
+def _remote_files(url: str) -> list[SourceFile]:
+    """The data files at any URL that fsspec reads, such as s3://bucket/labels/ or hf://datasets/owner/name/*.json."""
+    with wrap_remote_errors(url):
+        file_system, path = _open_file_system(url)
+        if file_system.isfile(path):
+            return [SourceFile(PurePosixPath(path).name, url)]
+        matches = file_system.glob(path) if glob.has_magic(path) else file_system.find(path)
+    files = []
+    for match in sorted(matches):
+        root = os.path.commonpath([path, match])
+        name = match.removeprefix(f"{root}/")
+        if _is_data_file(name):
+            files.append(SourceFile(name, file_system.unstrip_protocol(match)))
+    return files
+
+
+def _is_data_file(name: str) -> bool:
+    """Whether it has a known suffix, and is neither hidden nor one of Excel's `~$` lock files."""
     hidden = any(part.startswith((".", "~$")) for part in PurePosixPath(name).parts)
     return name.lower().endswith(SUFFIXES) and not hidden
 
 
-def _local(source: str) -> list[SourceFile]:
-    path = Path(source).expanduser().absolute()
-    if path.is_file():
-        return [SourceFile(path.name, path)]
-    if not path.is_dir() and not glob.has_magic(source):
-        names = ", ".join(catalogue.NAMES)
-        raise SpanflowError(f"There is no file or folder {path}. (The built-in sources are {names}.)")
-    root = next(folder for folder in (path, *path.parents) if folder.is_dir())
-    matches = root.glob("**/*" if root == path else path.relative_to(root).as_posix())
-    home = Workspace().home
-    files = {each.relative_to(root).as_posix(): each for each in matches if each.is_file()}
-    return [
-        SourceFile(name, file)
-        for name, file in sorted(files.items())
-        if _is_data(name) and not any(file.resolve().is_relative_to(home / part) for part in Workspace.OWN)
-    ]
+def _open_file_system(url: str) -> tuple[Any, str]:
+    """The URL's fsspec file system and its path there, with no cached listings, so that new files are seen.
 
-
-def _remote(url: str) -> list[SourceFile]:
-    """Anything that fsspec reads, such as s3://bucket/labels/ or hf://datasets/owner/name/train-*.parquet."""
-    with remote_errors(url):
-        system, path = _file_system(url)
-        if system.isfile(path):
-            return [SourceFile(PurePosixPath(path).name, url)]
-        paths = sorted(system.glob(path) if glob.has_magic(path) else system.find(path))
-    names = {each: each.removeprefix(os.path.commonpath([path, each]) + "/") for each in paths}
-    return [SourceFile(name, system.unstrip_protocol(each)) for each, name in names.items() if _is_data(name)]
-
-
-def expanded(source: str) -> str:
-    if not source.startswith("env:"):
-        return source
-    if not os.environ.get(source[4:]):
-        raise SpanflowError(f"The source {source} needs the environment variable {source[4:]}, which is not set.")
-    return os.environ[source[4:]]
-
-
-def _files(source: str, test: bool) -> list[SourceFile]:
-    if source == "sample":
-        return [SourceFile(catalogue.SAMPLE.name, catalogue.SAMPLE)]
-    if source in catalogue.SQUAD:
-        name = catalogue.SQUAD[source][test]
-        location = f"{(Workspace().mirror or catalogue.SQUAD_HOME).rstrip('/')}/{name}"
-        return [SourceFile(name, location if "://" in location else Path(location), catalogue.SHA256[name])]
-    if source.startswith(("http://", "https://")):
-        url, _, pin = source.partition("#sha256=")
-        return [SourceFile(PurePosixPath(unquote(urlsplit(url).path)).name or "data", url, pin.lower() or None)]
-    if source.startswith("hf:") and "://" not in source:
-        offered = {file.name: file for file in _remote(f"hf://datasets/{source[3:]}")}
-        files = [offered[name] for name in split_of(offered, test)]
-    else:
-        files = _local(source) if is_path(source) else _remote(source)
-    if files:
-        return files
-    raise SpanflowError(f"{source} has no data files. Their names must end in one of {', '.join(SUFFIXES)}.")
-
-
-def own_test_set(sources: Sequence[str]) -> list[str]:
-    """SQuAD alone is tested on its dev file."""
-    return list(sources) if len(sources) == 1 and sources[0] in catalogue.SQUAD else []
-
-
-def source_files(sources: Sequence[str], test: bool = False) -> list[SourceFile]:
-    """A file that two sources both name counts once."""
-    return list({file.location: file for each in sources for file in _files(expanded(each), test)}.values())
-
-
-@contextmanager
-def readable(sources: Sequence[str], test: bool = False) -> Iterator[Files]:
-    """Names and local paths, for commands that only read and so keep nothing."""
-    with tempfile.TemporaryDirectory() as scratch:
-        yield [(file.name, file.local(scratch)) for file in source_files(sources, test)]
-
-
-# Which files of a data set on the Hugging Face hub `hf:OWNER/NAME` stands for.
-
-log = logging.getLogger(__name__)
-_TRAIN, _TEST = (
-    [{"train", "training"}],
-    [{"validation", "valid", "val", "dev"}, {"test", "testing", "eval", "evaluation"}],
-)
-_NOT_DATA = {"dataset_infos.json", "dataset_info.json", "dataset_dict.json", "state.json"}
-
-
-def split_of(names: Iterable[str], test: bool) -> list[str]:
-    """The training split, or for a `test` set the validation split, since test splits often have no labels.
-
-    Splits are known by the words in their paths. A data set that names none is taken whole.
+    The hub's file system ignores `use_listings_cache`, so a new instance of it is made each time.
     """
-    words = {name: set(re.findall("[a-z]+", name.lower())) for name in names if name not in _NOT_DATA}
-    for wanted in _TEST + _TRAIN if test else _TRAIN + _TEST:
-        if found := [name for name, each in words.items() if each & wanted]:
-            if (wanted in _TEST) != test:
-                log.warning("The data set has no %s split, so %s is read.", "test" if test else "training", found[0])
-            return found
-    return list(words)
+    import fsspec
+
+    return fsspec.url_to_fs(url, use_listings_cache=False, skip_instance_cache=url.startswith("hf:"))
+
+
+def _download(url: str, target: Path) -> None:
+    """Download over HTTP, retrying after a network error, a server error or a rate limit."""
+    import httpx
+
+    for attempt in range(1, _DOWNLOAD_ATTEMPTS + 1):
+        try:
+            with httpx.stream("GET", url, follow_redirects=True, timeout=60) as response, target.open("wb") as file:
+                if response.is_success:
+                    file.writelines(response.iter_bytes())
+                    return
+            cause = f"the server answered {response.status_code} {response.reason_phrase}"
+            retryable = response.is_server_error or response.status_code == httpx.codes.TOO_MANY_REQUESTS
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            cause = str(error) or type(error).__name__
+            retryable = True
+        if not retryable or attempt == _DOWNLOAD_ATTEMPTS:
+            raise SpanflowError(f"Cannot download {url} ({cause}).") from None
+        time.sleep(attempt)
