@@ -9,23 +9,30 @@ from rich.console import Console
 stderr = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
-class _Lines(logging.Handler):
+class _ConsoleHandler(logging.Handler):
+    """Prints log lines above the progress bar: warnings in yellow, and the rest dimmed."""
+
     def emit(self, record: logging.LogRecord) -> None:
         stderr.print(record.getMessage(), style="yellow" if record.levelno > logging.INFO else "dim")
 
 
-_LINES = _Lines()
+_CONSOLE_HANDLER = _ConsoleHandler()
 
 
 @contextmanager
-def showing_logs(handler: logging.Handler = _LINES) -> Iterator[None]:
-    """Inside, spanflow's lines go to `handler` too, and no longer to the root logger, which would repeat them."""
+def showing_logs(handler: logging.Handler = _CONSOLE_HANDLER) -> Iterator[None]:
+    """Inside, spanflow's log lines go to `handler` too, and not to the root logger, which would repeat them."""
     logger = logging.getLogger("spanflow")
-    level, propagate, handlers = logger.level, logger.propagate, logger.handlers
+    previous_level = logger.level
+    previous_propagate = logger.propagate
+    previous_handlers = logger.handlers
     logger.setLevel(logging.INFO)
-    logger.propagate, logger.handlers = False, list(dict.fromkeys([*handlers, handler]))
+    logger.propagate = False
+    if handler not in logger.handlers:
+        logger.handlers = [*logger.handlers, handler]
     try:
         yield
     finally:
-        logger.setLevel(level)
-        logger.propagate, logger.handlers = propagate, handlers
+        logger.setLevel(previous_level)
+        logger.propagate = previous_propagate
+        logger.handlers = previous_handlers

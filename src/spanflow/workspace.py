@@ -1,4 +1,4 @@
-"""Where things are kept, and what the environment says about the servers."""
+"""The workspace: the folder where spanflow keeps things, and the `SPANFLOW_` variables that configure a machine."""
 
 import os
 from pathlib import Path
@@ -12,7 +12,8 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.files import read_json
 
-_QUIET = {
+# No telemetry and no chatter. These libraries read their environment when they are imported.
+_LIBRARY_DEFAULTS = {
     "DO_NOT_TRACK": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "HF_HUB_VERBOSITY": "error",
@@ -27,33 +28,32 @@ _QUIET = {
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
     "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
 }
-for _name, _value in _QUIET.items():  # these libraries read their environment when imported
+for _name, _value in _LIBRARY_DEFAULTS.items():
     os.environ.setdefault(_name, _value)
 
 
 class Workspace(BaseSettings):
-    """Each field is read from `SPANFLOW_` and its name. None of them enters a key, a parameter or a tag."""
+    """This machine's settings, each read from `SPANFLOW_` and its name. None enters a cache key, a param or a tag."""
 
     model_config = SettingsConfigDict(env_prefix="SPANFLOW_", env_ignore_empty=True, hide_input_in_errors=True)
 
-    OWN: ClassVar = ("cache", "registry", "prefect", "logs", "stack.json")
+    OWN: ClassVar = ("cache", "registry", "prefect", "logs", "stack.json")  # what spanflow itself writes in `home`
 
     home: Path = Field(default_factory=lambda: platformdirs.user_data_path("spanflow"))
-    store: str | None = None
-    mirror: str | None = None
+    store: str | None = None  # a copy of the cache that workers share, such as s3://bucket/cache
+    mirror: str | None = None  # where to get SQuAD
     webhook: SecretStr | None = None
-    torchrun: str | None = None
+    torchrun: str | None = None  # its arguments
     device: str = "auto"
-    offload_seconds: float = 60
+    offload_seconds: float = 60  # inference that would take longer on this CPU goes to the gpu pool
     retry_seconds: list[float] = [5, 30, 120]
 
     def __init__(self) -> None:
         try:
             super().__init__()
         except ValueError as error:
-            raise SpanflowError(
-                f"A SPANFLOW_ variable has a wrong value. {' '.join(str(error).splitlines()[:3])}"
-            ) from None
+            cause = " ".join(str(error).splitlines()[:3])
+            raise SpanflowError(f"A SPANFLOW_ variable has a wrong value. {cause}") from None
 
     @field_validator("home")
     @classmethod
@@ -73,15 +73,23 @@ class Workspace(BaseSettings):
         return self.home / "registry" / "artifacts"
 
     @property
+    def prefect_home(self) -> Path:
+        return self.home / "prefect"
+
+    @property
+    def logs(self) -> Path:
+        return self.home / "logs"
+
+    @property
     def stack_file(self) -> Path:
         return self.home / "stack.json"
 
     def lock(self, name: str) -> FileLock:
-        """The system frees it when its holder dies."""
+        """A lock between the processes of this machine. The system frees it when its holder dies."""
         return FileLock(self.home / "locks" / f"{name}.lock")
 
     def stack(self) -> dict[str, str]:
-        """The addresses of `spanflow up`, while it runs."""
+        """The addresses of the servers of `spanflow up`, if it is running: it holds the "stack" lock while it does."""
         if not self.stack_file.exists():
             return {}
         with self.lock("stack-probe"):  # or two who look at once could take each other for the stack
@@ -92,5 +100,5 @@ class Workspace(BaseSettings):
                 return read_json(self.stack_file)
 
     def address(self, variable: str) -> str | None:
-        """PREFECT_API_URL or MLFLOW_TRACKING_URI: from the environment, else from the local stack."""
+        """The value of PREFECT_API_URL or MLFLOW_TRACKING_URI: from the environment, or else from `spanflow up`."""
         return os.environ.get(variable) or self.stack().get(variable)

@@ -1,1 +1,1 @@
-"""What runs when: the Prefect flows, their deployments and the local stack."""
+"""The Prefect flows, which chain the stages, and the ways to run them: here, as deployments, or under `up`."""

@@ -1,4 +1,4 @@
-"""Making the pools, the deployments in prefect.yaml and the dead-run automation on a Prefect server."""
+"""The work of `spanflow deploy`: making the work pools, the deployments and one automation on a Prefect server."""
 
 import glob
 import logging
@@ -20,11 +20,12 @@ from prefect.workers.process import ProcessWorker
 from pydantic import ValidationError
 
 from spanflow.data.sources import is_path
-from spanflow.flows.config import SOURCES, Config
+from spanflow.flows.config import SOURCE_OPTIONS, Config
 from spanflow.qa_model.errors import SpanflowError, redact
 
 log = logging.getLogger(__name__)
-_DEAD_RUNS = {
+_DEPLOYMENTS_FILE = Path(__file__).with_name("prefect.yaml")
+_DEAD_RUN_AUTOMATION = {
     "name": "spanflow: end dead runs",
     "description": "A run whose worker died with it would stay Running for ever, and hold its schedule's only slot.",
     "trigger": {
@@ -43,99 +44,129 @@ _DEAD_RUNS = {
 
 
 def deploy(config: Config | None = None, cron: str | None = None, timezone: str | None = None) -> dict[str, Any]:
-    """Whatever is not given stays as it is on the server. A `config` starts the schedule."""
-    for source in (each for role in SOURCES for each in (config or {}).get(role, ())):
-        if redact(source) != source:
-            raise SpanflowError(
-                f"The login or query of {source} could hold a credential, and Prefect would store it. "
-                "Put the URL in a variable on the cpu worker, and name the source env:VARIABLE."
-            )
-        if is_path(source) and not (Path(source).exists() or glob.has_magic(source)):
-            log.warning("%s does not exist here. It must on the cpu worker.", source)
-    _cron(cron or "0 0 * * *", timezone)
-    specs = yaml.safe_load(Path(__file__).with_name("prefect.yaml").read_text(encoding="utf-8"))["deployments"]
-    outcome: dict[str, Any] = {"pools": sorted({spec["work_pool"]["name"] for spec in specs}), "deployments": []}
+    """Create or update everything in prefect.yaml. A `config` says what the schedule retrains, and starts it.
+
+    Whatever is not given stays as it is on the server, along with what an operator has changed there.
+    """
+    _check_sources(config or {})
+    _cron_schedule(cron or "0 0 * * *", timezone)  # a mistake in either is found before anything is changed
+    deployments = yaml.safe_load(_DEPLOYMENTS_FILE.read_text(encoding="utf-8"))["deployments"]
+    pools = sorted({deployment["work_pool"]["name"] for deployment in deployments})
+    summary: dict[str, Any] = {"pools": pools, "deployments": []}
     with get_client(sync_client=True) as client:
-        for pool in outcome["pools"]:
-            _make_pool(client, pool)
-        for spec in specs:
-            flow = import_object(spec["entrypoint"])
-            name = f"{flow.name}/{spec['name']}"
-            fields = _specified(flow, spec) | _kept(client, name, spec)
-            if "schedules" in spec:
-                fields |= _rescheduled(fields, spec["schedules"][0], config, cron, timezone)
-                for each in fields["schedules"][:1]:
-                    outcome["schedule"] = {**each.schedule.model_dump(mode="json"), "active": each.active}
+        for pool in pools:
+            _create_pool(client, pool)
+
+        for deployment in deployments:
+            flow = import_object(deployment["entrypoint"])
+            name = f"{flow.name}/{deployment['name']}"
+            fields = _fields_from_file(flow, deployment) | _fields_from_server(client, name, deployment)
+            if "schedules" in deployment:
+                if config or cron or timezone:
+                    default = _schedule_from_file(deployment["schedules"][0])
+                    fields |= _schedule_fields(fields, default, config=config, cron=cron, timezone=timezone)
+                if fields["schedules"]:
+                    first = fields["schedules"][0]
+                    summary["schedule"] = {**first.schedule.model_dump(mode="json"), "active": first.active}
             client.create_deployment(client.create_flow(flow), **fields)
-            outcome["deployments"].append(name)
-        if not client.read_automations_by_name(str(_DEAD_RUNS["name"])):
-            client.create_automation(AutomationCore.model_validate(_DEAD_RUNS))
-    return outcome
+            summary["deployments"].append(name)
+
+        automation = AutomationCore.model_validate(_DEAD_RUN_AUTOMATION)
+        if not client.read_automations_by_name(automation.name):
+            client.create_automation(automation)
+    return summary
 
 
-def _cron(cron: str, timezone: str | None) -> CronSchedule:
-    try:
-        return CronSchedule(cron=cron, timezone=timezone)
-    except ValidationError as error:
-        raise SpanflowError(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
+def _check_sources(config: Config) -> None:
+    for option in SOURCE_OPTIONS:
+        for source in config.get(option, []):
+            if redact(source) != source:
+                raise SpanflowError(
+                    f"The login or query of {source} could hold a credential, and Prefect would store it. "
+                    "Put the URL in a variable on the cpu worker, and name the source env:VARIABLE."
+                )
+            if is_path(source) and not Path(source).exists() and not glob.has_magic(source):
+                log.warning("%s does not exist here. It must on the cpu worker.", source)
 
 
-def _make_pool(client: SyncPrefectClient, name: str) -> None:
+def _create_pool(client: SyncPrefectClient, name: str) -> None:
     template = ProcessWorker.get_default_base_job_template()
     with suppress(ObjectAlreadyExists):
         client.create_work_pool(WorkPoolCreate(name=name, type="process", base_job_template=template))
 
 
-def _schedule(spec: dict[str, Any]) -> DeploymentScheduleCreate:
-    when = _cron(spec["cron"], spec["timezone"])
-    return DeploymentScheduleCreate(schedule=when, active=spec["active"], slug=spec["slug"])
-
-
-def _specified(flow: Any, spec: dict[str, Any]) -> dict[str, Any]:
-    limit = spec.get("concurrency_limit", {})
-    return {
-        **{field: spec[field] for field in ("name", "entrypoint", "tags")},
+def _fields_from_file(flow: Any, deployment: dict[str, Any]) -> dict[str, Any]:
+    """The arguments of `create_deployment` for one deployment of prefect.yaml."""
+    fields = {
+        "name": deployment["name"],
+        "entrypoint": deployment["entrypoint"],
+        "tags": deployment["tags"],
         "description": flow.description.partition("\n")[0],
-        "work_pool_name": spec["work_pool"]["name"],
-        "job_variables": spec["work_pool"]["job_variables"],
+        "work_pool_name": deployment["work_pool"]["name"],
+        "job_variables": deployment["work_pool"]["job_variables"],
         "pull_steps": [],
         "parameters": {},
         "parameter_openapi_schema": parameter_schema(flow).model_dump_for_openapi(),
         "enforce_parameter_schema": True,
-        "schedules": list(map(_schedule, spec.get("schedules", ()))),
-        "concurrency_limit": limit.get("limit"),
-        "concurrency_options": ConcurrencyOptions(collision_strategy=limit["collision_strategy"]) if limit else None,
+        "schedules": [_schedule_from_file(schedule) for schedule in deployment.get("schedules", [])],
     }
+    concurrency = deployment.get("concurrency_limit")
+    if concurrency:
+        fields["concurrency_limit"] = concurrency["limit"]
+        fields["concurrency_options"] = ConcurrencyOptions(collision_strategy=concurrency["collision_strategy"])
+    return fields
 
 
-def _kept(client: SyncPrefectClient, name: str, spec: dict[str, Any]) -> dict[str, Any]:
-    """What an operator may have changed on the server. Prefect would overwrite it all."""
+def _fields_from_server(client: SyncPrefectClient, name: str, deployment: dict[str, Any]) -> dict[str, Any]:
+    """The arguments that keep what an operator may have changed on the server, which Prefect would overwrite."""
     try:
-        found = client.read_deployment_by_name(name)
+        existing = client.read_deployment_by_name(name)
     except ObjectNotFound:
         return {}
-    ours, theirs, limit = spec["work_pool"]["job_variables"], found.job_variables, found.global_concurrency_limit
-    fields = set(DeploymentScheduleCreate.model_fields)
-    return {
-        "parameters": found.parameters,
-        "paused": found.paused,
-        "schedules": [DeploymentScheduleCreate(**each.model_dump(include=fields)) for each in found.schedules],
-        "tags": list(dict.fromkeys([*spec["tags"], *found.tags])),
-        "job_variables": theirs | {"env": ours["env"] | theirs.get("env", {})},
-    } | ({"concurrency_limit": limit.limit, "concurrency_options": found.concurrency_options} if limit else {})
+    environment = deployment["work_pool"]["job_variables"]["env"] | existing.job_variables.get("env", {})
+    schedule_fields = set(DeploymentScheduleCreate.model_fields)
+    schedules = [schedule.model_dump(include=schedule_fields) for schedule in existing.schedules]
+    fields = {
+        "parameters": existing.parameters,
+        "paused": existing.paused,
+        "schedules": [DeploymentScheduleCreate(**schedule) for schedule in schedules],
+        "tags": list(dict.fromkeys([*deployment["tags"], *existing.tags])),
+        "job_variables": existing.job_variables | {"env": environment},
+    }
+    if existing.global_concurrency_limit:
+        fields["concurrency_limit"] = existing.global_concurrency_limit.limit
+        fields["concurrency_options"] = existing.concurrency_options
+    return fields
 
 
-def _rescheduled(
-    fields: dict[str, Any], default: dict[str, Any], config: Config | None, cron: str | None, timezone: str | None
+def _schedule_fields(
+    fields: dict[str, Any],
+    default: DeploymentScheduleCreate,
+    *,
+    config: Config | None,
+    cron: str | None,
+    timezone: str | None,
 ) -> dict[str, Any]:
-    if not (config or cron or timezone):
-        return {}
-    if not (parameters := {"config": config} if config else fields["parameters"]):
+    """The arguments that start the deployment's first schedule, with whichever of the three were given."""
+    parameters = {"config": config} if config else fields["parameters"]
+    if not parameters:
         raise SpanflowError("The schedule has nothing to retrain yet: give --config FILE too.")
-    first, *others = fields["schedules"] or [_schedule(default)]
+    first, *others = fields["schedules"] or [default]
     if cron or timezone:
-        before = first.schedule if isinstance(first.schedule, CronSchedule) else _schedule(default).schedule
-        assert isinstance(before, CronSchedule)
-        first.schedule = _cron(cron or before.cron, timezone or before.timezone)
+        current = first.schedule if isinstance(first.schedule, CronSchedule) else default.schedule
+        assert isinstance(current, CronSchedule)
+        first.schedule = _cron_schedule(cron or current.cron, timezone or current.timezone)
     first.active = True
     return {"schedules": [first, *others], "parameters": parameters, "paused": False}
+
+
+def _schedule_from_file(schedule: dict[str, Any]) -> DeploymentScheduleCreate:
+    cron = _cron_schedule(schedule["cron"], schedule["timezone"])
+    return DeploymentScheduleCreate(schedule=cron, active=schedule["active"], slug=schedule["slug"])
+
+
+def _cron_schedule(cron: str, timezone: str | None) -> CronSchedule:
+    try:
+        return CronSchedule(cron=cron, timezone=timezone)
+    except ValidationError as error:
+        raise SpanflowError(error.errors()[0]["msg"].removeprefix("Value error, ")) from None

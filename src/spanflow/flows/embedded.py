@@ -1,7 +1,7 @@
-"""A Prefect server for one command, on a thread of its process.
+"""Finding a Prefect server for one command, or starting one on a thread of the command's own process.
 
-Prefect's own temporary server is a second process, which imports Prefect again, outlives a kill -9, and can lose the
-last task states when it stops.
+Prefect's own temporary server is not used. It is a second process, which imports Prefect again, outlives a kill -9, and
+can lose the last task states when it stops.
 """
 
 import contextvars
@@ -23,38 +23,52 @@ from spanflow.workspace import Workspace
 
 @contextmanager
 def prefect_server() -> Iterator[str | None]:
-    """Inside, flows report to PREFECT_API_URL, or to the local stack, or else (None) to a server started here."""
+    """Inside, flows report to PREFECT_API_URL, or to `spanflow up` if it is running, or else to an embedded server.
+
+    Yield the server's address, or None for the embedded one.
+    """
     workspace = Workspace()
     address = workspace.address("PREFECT_API_URL")
-    if "PREFECT_API_URL" not in os.environ:
-        (workspace.home / "prefect").mkdir(parents=True, exist_ok=True)
-        os.environ.setdefault("PREFECT_HOME", str(workspace.home / "prefect"))
-    from prefect import get_client, settings
-
-    if address:
-        try:
-            with settings.temporary_settings({settings.PREFECT_API_URL: address}), _quiet():
-                with get_client(sync_client=True) as client:
-                    client.hello()
-                yield address
-        except httpx.HTTPError as error:
-            cause = str(error).partition("\n")[0]
-            raise SpanflowError(f"The Prefect server at {address} (PREFECT_API_URL) does not answer: {cause}") from None
-        return
-    with listener() as listening:
-        database = workspace.home / "prefect" / "prefect.db"
-        here: dict[Any, Any] = {
-            settings.PREFECT_API_URL: f"http://{HOST}:{listening.getsockname()[1]}/api",
-            settings.PREFECT_API_DATABASE_CONNECTION_URL: f"sqlite+aiosqlite:///{database}",
-            settings.PREFECT_API_BLOCKS_REGISTER_ON_START: False,
-        }
-        with settings.temporary_settings(here), _serving(listening, workspace), _quiet():
-            yield None
+    if "PREFECT_API_URL" not in os.environ:  # Prefect reads its home as it is imported, so this comes first
+        workspace.prefect_home.mkdir(parents=True, exist_ok=True)
+        os.environ.setdefault("PREFECT_HOME", str(workspace.prefect_home))
+    with _existing_server(address) if address else _embedded_server(workspace):
+        yield address
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
-    """Prefect's lines go to its server only, as spanflow says the same more briefly. All are sent before it stops."""
+def _existing_server(address: str) -> Iterator[None]:
+    from prefect import get_client, settings
+
+    try:
+        with settings.temporary_settings({settings.PREFECT_API_URL: address}), _quiet_prefect():
+            with get_client(sync_client=True) as client:
+                client.hello()
+            yield
+    except httpx.HTTPError as error:
+        cause = str(error).partition("\n")[0]
+        raise SpanflowError(f"The Prefect server at {address} (PREFECT_API_URL) does not answer: {cause}") from None
+
+
+@contextmanager
+def _embedded_server(workspace: Workspace) -> Iterator[None]:
+    from prefect import settings
+
+    with listener() as server_socket:
+        port = server_socket.getsockname()[1]
+        database = workspace.prefect_home / "prefect.db"
+        overrides: dict[Any, Any] = {
+            settings.PREFECT_API_URL: f"http://{HOST}:{port}/api",
+            settings.PREFECT_API_DATABASE_CONNECTION_URL: f"sqlite+aiosqlite:///{database}",
+            settings.PREFECT_API_BLOCKS_REGISTER_ON_START: False,
+        }
+        with settings.temporary_settings(overrides), _server_thread(server_socket, workspace), _quiet_prefect():
+            yield
+
+
+@contextmanager
+def _quiet_prefect() -> Iterator[None]:
+    """Keep Prefect's log lines off the terminal, and on the way out send the server all that is still queued."""
     from prefect.events.worker import EventsWorker
     from prefect.logging.handlers import APILogWorker
 
@@ -74,21 +88,20 @@ def _quiet() -> Iterator[None]:
 
 
 @contextmanager
-def _serving(listening: socket.socket, workspace: Workspace) -> Iterator[None]:
+def _server_thread(server_socket: socket.socket, workspace: Workspace) -> Iterator[None]:
     import uvicorn
     from prefect.server.api.server import create_app
 
     app = create_app(ephemeral=True, ignore_cache=True)
     server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=2))
-    thread = threading.Thread(target=contextvars.copy_context().run, args=(server.run, [listening]), daemon=True)
+    context = contextvars.copy_context()  # it holds Prefect's settings
+    thread = threading.Thread(target=context.run, args=(server.run, [server_socket]), daemon=True)
     with workspace.lock("prefect"):  # two first runs would both migrate the database
         thread.start()
         while thread.is_alive() and not server.started:
             time.sleep(0.02)
     if not server.started:
-        raise SpanflowError(
-            f"The embedded Prefect server did not start. Its files are in {workspace.home / 'prefect'}."
-        )
+        raise SpanflowError(f"The embedded Prefect server did not start. Its files are in {workspace.prefect_home}.")
     try:
         yield
     finally:

@@ -8,11 +8,10 @@ from typing import Any
 from spanflow.console import showing_logs
 from spanflow.data.sources import source_files
 from spanflow.flows.config import (
-    SOURCES,
+    SOURCE_OPTIONS,
     Config,
     RunConfig,
     Sources,
-    as_list,
     merge_config,
     read_config,
     with_absolute_paths,
@@ -20,25 +19,6 @@ from spanflow.flows.config import (
 from spanflow.flows.embedded import prefect_server
 from spanflow.qa_model.errors import redact
 from spanflow.qa_model.overrides import Overrides
-
-
-def configured(config: str | Path | None, settings: Overrides | None = None, **options: Any) -> Config:
-    """One config from a file and options. Mistakes in it are found here, before any server starts."""
-    changes = with_absolute_paths(merge_config(None, settings, **options), Path.cwd())
-    merged = merge_config(read_config(Path(config)) if config else None, changes)
-    RunConfig.parse(merged)
-    return merged
-
-
-def _ready(config: Config) -> Config:
-    """A URL that could hold a credential travels in the environment, since Prefect stores a run's parameters."""
-    for role in set(SOURCES) & set(config):
-        source_files(config[role])
-        for at, source in enumerate(as_list(config[role])):
-            if redact(source) != source:
-                os.environ[variable := f"SPANFLOW_{role.upper()}_{at}"] = source
-                config[role][at] = f"env:{variable}"
-    return config
 
 
 def train(
@@ -52,13 +32,41 @@ def train(
     mix: Sources | None = None,
 ) -> dict[str, Any]:
     """Run the whole pipeline, and return what `spanflow train --json` prints."""
-    start = str(start_from.absolute()) if isinstance(start_from, Path) else start_from
-    options = {"data": data, "eval": eval, "model": model, "name": name, "start_from": start, "mix": mix}
-    return run("pipeline.retrain", configured(config, settings, **options))
+    if isinstance(start_from, Path):
+        start_from = str(start_from.absolute())
+    merged = configured(config, settings, data=data, eval=eval, model=model, name=name, start_from=start_from, mix=mix)
+    return run("pipeline.retrain", merged)
+
+
+def configured(config_file: str | Path | None, settings: Overrides | None = None, **options: Any) -> Config:
+    """Merge a config file, settings and options into one config. Mistakes are found here, before any server starts."""
+    from_file = read_config(Path(config_file)) if config_file else {}
+    from_caller = with_absolute_paths(merge_config(None, settings, **options), Path.cwd())
+    config = from_file | from_caller
+    RunConfig.parse(config)
+    return config
 
 
 def run(flow: str, config: Config, **parameters: Any) -> dict[str, Any]:
-    """A flow is named and not imported, as Prefect must be imported after its server is chosen."""
-    config, (module, function) = _ready(config), flow.split(".")
+    """Run a flow such as "pipeline.retrain". It is only named, as Prefect is imported after its server is chosen."""
+    for option in SOURCE_OPTIONS:
+        if option in config:
+            source_files(config[option])  # a source that is missing fails here, before any server starts
+            config[option] = _without_credentials(option, config[option])
+    module_name, function_name = flow.split(".")
     with showing_logs(), prefect_server():
-        return getattr(import_module(f"spanflow.flows.{module}"), function)(config=config, **parameters)
+        flow_function = getattr(import_module(f"spanflow.flows.{module_name}"), function_name)
+        return flow_function(config=config, **parameters)
+
+
+def _without_credentials(option: str, sources: list[str]) -> list[str]:
+    """Move each URL that could hold a credential into the environment, since Prefect stores a run's parameters."""
+    safe_sources = []
+    for index, source in enumerate(sources):
+        if redact(source) == source:
+            safe_sources.append(source)
+        else:
+            variable = f"SPANFLOW_{option.upper()}_{index}"
+            os.environ[variable] = source
+            safe_sources.append(f"env:{variable}")
+    return safe_sources

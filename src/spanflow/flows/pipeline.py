@@ -1,4 +1,4 @@
-"""The flows. `retrain` is the whole pipeline."""
+"""The flows that train, compare and predict. `retrain` is the whole pipeline, and the place to start reading."""
 
 from typing import Any
 
@@ -8,9 +8,9 @@ from prefect.states import Cancelled, State
 
 from spanflow import DEFAULT_NAME
 from spanflow.flows.config import Config, RunConfig, Sources, as_list, merge_config
-from spanflow.flows.context import announce_failure, being_cancelled, flow_context
-from spanflow.flows.summary import run_summary, stages
-from spanflow.qa_model.overrides import Overrides, columns
+from spanflow.flows.context import announce_failure, flow_context, is_being_cancelled
+from spanflow.flows.summary import run_summary, stage_states
+from spanflow.qa_model.overrides import Overrides, column_overrides
 from spanflow.tasks.download import download
 from spanflow.tasks.evaluate import evaluate
 from spanflow.tasks.prepare import filter_lengths, ingest, tokenize
@@ -43,7 +43,7 @@ def retrain(
         model: A preset: tiny, fast (the default), accurate, bilinear, affinity or coattention.
         name: The name in MLflow's registry.
         settings: Changes such as "train.epochs=3". Each leaves the others as they are.
-        start_from: A trained model to go on from: champion, a version or hf:NAME.
+        start_from: A trained model to warm-start from: champion, a version or hf:NAME.
         mix: Earlier data, some of which is mixed in so that it is not forgotten.
         config: What `spanflow deploy --config` stored. The parameters above are laid over it.
     """
@@ -54,47 +54,52 @@ def retrain(
         run = RunConfig.resolve(config)
         files = download(run.data, run.eval, run.mix)
         corpus = ingest(files, run.settings.ingest)
-        tokens = tokenize(corpus, run.settings.model, run.start)
+        tokens = tokenize(corpus, run.settings.model, run.init_from)
         windows = filter_lengths(tokens, run.settings.filter)
-        trained = train(run.order(corpus, tokens, windows))
-        scored = evaluate(trained, corpus)
-        registered = register(trained, scored)
-        decision = promote(registered.version, corpus, run.settings.gate)
+        trained = train(run.train_spec(corpus, tokens, windows))
+        evaluation = evaluate(trained)
+        registration = register(trained, evaluation)
+        decision = promote(registration.version, corpus, run.settings.gate)
     return run_summary(
-        trained, scored, registered, decision, download=files, ingest=corpus, tokenize=tokens, filter=windows
+        trained, evaluation, registration, decision, download=files, ingest=corpus, tokenize=tokens, filter=windows
     )
 
 
 @flow(persist_result=False)
 def prepare(config: Config) -> dict[str, Any]:
-    """The pipeline up to the training windows."""
+    """Run the pipeline up to the training windows, and train nothing."""
     with flow_context():
         run = RunConfig.resolve(config)
         files = download(run.data, run.eval, run.mix)
         corpus = ingest(files, run.settings.ingest)
-        tokens = tokenize(corpus, run.settings.model, run.start)
+        tokens = tokenize(corpus, run.settings.model, run.init_from)
         windows = filter_lengths(tokens, run.settings.filter)
     return {
-        "counts": corpus.facts | windows.facts,
-        "folders": {output.recipe.stage: str(output.path) for output in (corpus, tokens, windows)},
-        "stages": stages(download=files, ingest=corpus, tokenize=tokens, filter=windows),
+        "counts": corpus.metadata | windows.metadata,
+        "folders": {output.key.stage: str(output.path) for output in (corpus, tokens, windows)},
+        "stages": stage_states(download=files, ingest=corpus, tokenize=tokens, filter=windows),
     }
 
 
 @flow(name="train", persist_result=False)
 def train_on_gpu(order: dict[str, Any]) -> State | None:
-    """Carry out one training, and answer the test questions. `retrain` starts this, and reads both from the cache."""
-    from spanflow.tasks.worker.early_evaluation import read_ahead
+    """Do one training for `retrain`, and answer its test questions. Both results go to the cache.
+
+    Args:
+        order: What to train: a TrainSpec, as JSON.
+    """
+    from spanflow.tasks.worker.early_evaluation import evaluate_early
     from spanflow.tasks.worker.execute import train_here
 
     try:
         with flow_context():
-            training = TrainSpec.model_validate(order)
-            on_gpu = offload.announce_device()
-            output = train_here(training, expects_gpu=True)
-            read_ahead(training, output, on_gpu)
+            spec = TrainSpec.from_json(order)
+            device = offload.publish_pool_device()
+            output = train_here(spec, expects_gpu=True)
+            evaluate_early(spec, output, has_gpu=device != "cpu")
     except TerminationSignal:
-        if not being_cancelled():
+        # The trainer holds SIGTERM back until it has saved a checkpoint, so Prefect would take this for a crash.
+        if not is_being_cancelled():
             raise
         return Cancelled(message="Cancelled. The same run will resume from its checkpoint.")
     return None
@@ -104,9 +109,9 @@ def train_on_gpu(order: dict[str, Any]) -> State | None:
 def answer_on_gpu(jobs: list[dict[str, Any]]) -> None:
     """Answer questions into the cache, for a run on the cpu pool that would take too long over them."""
     with flow_context():
-        offload.announce_device()
+        offload.publish_pool_device()
         for job in jobs:
-            InferenceSpec.model_validate(job).carry_out()
+            InferenceSpec.model_validate(job).run()
 
 
 @flow(persist_result=False)
@@ -122,7 +127,7 @@ def compare(a: str | int, b: str | int, data: Sources | None = None, name: str =
     from spanflow.tasks.commands.compare import compare
 
     with flow_context():
-        summary, _ = compare(str(a), str(b), as_list(data), name, {}, offload.evaluate)
+        summary, _ = compare(str(a), str(b), data=as_list(data), name=name, columns={}, offload=offload.evaluate)
     low, high = summary["interval"]
     verdict = f"B against A: **{summary['verdict']}**, {summary['delta_f1']:+.2f} F1 ({low:+.2f} to {high:+.2f})."
     publish_artifact(
@@ -156,11 +161,16 @@ def predict(
 
     with flow_context():
         summary = predict(
-            ModelRef.resolve(model, name), as_list(data), out, top_k, abstain, columns(settings), offload.predict
+            ModelRef.resolve(model, name),
+            sources=as_list(data),
+            out=out,
+            top_k=top_k,
+            abstain=abstain,
+            columns=column_overrides(settings),
+            offload=offload.predict,
         )
-    publish_artifact(
-        "predictions", "What was answered", [{key: value for key, value in summary.items() if key != "errors"}]
-    )
+    counts = {key: value for key, value in summary.items() if key != "errors"}
+    publish_artifact("predictions", "What was answered", [counts])
     if summary["errors"]:
         publish_artifact("bad-rows", "The rows that could not be answered", summary["errors"])
     return summary

@@ -1,4 +1,4 @@
-"""Listening on a port."""
+"""Opening a port to listen on, with a clear message if it is taken."""
 
 import errno
 import socket
@@ -9,12 +9,12 @@ HOST = "127.0.0.1"
 
 
 def listener(port: int = 0, option: str = "", host: str = HOST) -> socket.socket:
-    """On any free port by default. `option` is how the user chooses another."""
+    """A listening socket, by default on any free port. `option` is the flag with which the user chooses another."""
     try:
-        listening = socket.create_server((host, port))
+        server = socket.create_server((host, port))
     except OSError as error:
-        if error.errno != errno.EADDRINUSE:
-            raise SpanflowError(f"Cannot listen on {host}, port {port}: {error.strerror}.") from None
-        raise SpanflowError(f"Port {port} is taken. Choose another with {option}.") from None
-    listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each reply waits 40 ms for an acknowledgement
-    return listening
+        if error.errno == errno.EADDRINUSE:
+            raise SpanflowError(f"Port {port} is taken. Choose another with {option}.") from None
+        raise SpanflowError(f"Cannot listen on {host}, port {port}: {error.strerror}.") from None
+    server.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each reply waits 40 ms for an acknowledgement
+    return server

@@ -1,40 +1,45 @@
-"""What a flow that makes a version returns, and `--json` prints."""
+"""The summary that a flow returns once it has made a version, and that `--json` prints."""
 
 from typing import Any
 
-from spanflow.tasks.cache.local import StageOutput
+from spanflow.tasks.cache.outputs import Evaluation, TrainOutput
 from spanflow.tasks.promote import Decision
-from spanflow.tasks.register import Registered
-from spanflow.tasks.stage import Result
-from spanflow.tasks.train import Trained
-
-
-def stages(**results: Result) -> dict[str, str]:
-    return {name: "cached" if result.cached else "ran" for name, result in results.items()}
-
-
-def _making(trained: Trained) -> dict[str, str]:
-    """A teacher reads on the worker that trains, so only the training's facts can tell whether it had to."""
-    recipe, output = trained.plan.recipe, trained.output
-    taught = not trained.cached and output and output.facts.get("taught")
-    teaching = {"teach": "ran" if taught else "cached"} if recipe.inputs.get("teacher") else {}
-    return teaching | stages(**{recipe.stage: trained})
+from spanflow.tasks.register import Registration
+from spanflow.tasks.stage import StageResult
+from spanflow.tasks.train import TrainedModel
 
 
 def run_summary(
-    trained: Trained, scored: StageOutput, registered: Registered, decision: Decision, **earlier: Result
+    trained: TrainedModel,
+    evaluation: Evaluation,
+    registration: Registration,
+    decision: Decision,
+    **data_stages: StageResult,
 ) -> dict[str, Any]:
-    plan = trained.plan
-    later = stages(evaluate=scored, register=registered, promote=decision)
+    """`data_stages` are the results of the stages before training, by name."""
+    spec = trained.spec
+    stages = stage_states(**data_stages)
+    if spec.key.inputs.get("teacher"):
+        stages["teach"] = "ran" if _teacher_ran(trained) else "cached"
+    stages |= stage_states(**{spec.key.stage: trained})
+    stages |= stage_states(evaluate=evaluation, register=registration, promote=decision)
     return {
-        "name": plan.name,
-        "version": registered.version.number,
-        "run_id": registered.version.run_id,
-        "from": plan.params().get("from"),
+        "name": spec.name,
+        "version": registration.version.number,
+        "run_id": registration.version.run_id,
+        "from": spec.params().get("from"),
         "promoted": decision.promoted,
         "champion": decision.champion,
         "reason": decision.reason,
-        **scored.facts["scores"],
-        "counts": plan.counts(),
-        "stages": stages(**earlier) | _making(trained) | later,
+        **evaluation.metadata.scores,
+        "counts": spec.counts(),
+        "stages": stages,
     }
+
+
+def stage_states(**results: StageResult) -> dict[str, str]:
+    return {stage: "cached" if result.cached else "ran" for stage, result in results.items()}
+
+
+def _teacher_ran(trained: TrainedModel) -> bool:
+    return not trained.cached and isinstance(trained.output, TrainOutput) and trained.output.metadata.teacher_ran

@@ -11,8 +11,8 @@ from spanflow.flows.context import announce_failure, flow_context
 from spanflow.flows.summary import run_summary
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.overrides import Overrides
-from spanflow.qa_model.training.sweep import Search, Trial
-from spanflow.tasks.download import download
+from spanflow.qa_model.training.sweep import Sweep, Trial
+from spanflow.tasks.download import Downloads, download
 from spanflow.tasks.ensemble import build_ensemble
 from spanflow.tasks.evaluate import evaluate
 from spanflow.tasks.prepare import filter_lengths, ingest, tokenize
@@ -20,8 +20,8 @@ from spanflow.tasks.promote import promote
 from spanflow.tasks.register import register
 from spanflow.tasks.registry.model_ref import ModelRef
 from spanflow.tasks.stage import publish_artifact
-from spanflow.tasks.sweep import recorded, run_round
-from spanflow.tasks.train import Trained, train
+from spanflow.tasks.sweep import run_trials, sweep_run
+from spanflow.tasks.train import TrainedModel, train
 from spanflow.tasks.worker.spec import TrainSpec
 
 log = logging.getLogger(__name__)
@@ -57,33 +57,36 @@ def sweep(
     with flow_context():
         base = RunConfig.resolve(config)
         config |= base.pinned()
-        searching = Search(
+        study = Sweep(
             search,
-            lambda changes: RunConfig.resolve(config | changes).settings,
-            warm_start=bool(base.start),
+            lambda overrides: RunConfig.resolve(config | overrides).settings,
+            warm_start=bool(base.init_from),
             large=base.preset == "accurate",
         )
         files = download(base.data, base.eval, base.mix)
         corpus = ingest(files, base.settings.ingest)
-        orders: dict[int, TrainSpec] = {}
+        specs: dict[int, TrainSpec] = {}
 
-        def order_for(trial: Trial) -> TrainSpec:
+        def make_spec(trial: Trial) -> TrainSpec:
             run = RunConfig.resolve(config | trial.settings)
-            tokens = tokenize(corpus, run.settings.model, run.start)
+            tokens = tokenize(corpus, run.settings.model, run.init_from)
             windows = filter_lengths(tokens, run.settings.filter)
-            return orders.setdefault(trial.number, run.order(corpus, tokens, windows, trial.bar))
+            specs[trial.number] = run.train_spec(corpus, tokens, windows, trial.prune_thresholds)
+            return specs[trial.number]
 
-        parents = [each and each.digest for each in (base.start, base.teacher)]
-        with recorded(base.name, searching, [corpus.digest(), base.settings.model_dump(), parents, at_once]) as run_id:
-            for each in searching.rounds(trials, at_once):
-                run_round(each, order_for, run_id)
-        winner, rows = searching.winner(), list(map(asdict, searching.trials))
+        parent_digests = [parent.digest if parent else None for parent in (base.init_from, base.teacher)]
+        identity = [corpus.digest(), base.settings.model_dump(), parent_digests, at_once]
+        with sweep_run(base.name, study, identity) as run_id:
+            for round_of_trials in study.rounds(trials, at_once):
+                run_trials(round_of_trials, make_spec, run_id)
+
+        winner = study.winner()
         log.info("Trial %d won, with %s.", winner.number, winner.settings)
-        publish_artifact(
-            "trials", f"Trial {winner.number} won", [row | {"settings": str(row["settings"])} for row in rows]
-        )
-        result = _put_to_the_gate(train(orders[winner.number]), download=files, ingest=corpus)
-    return {**result, "best": winner.settings, "best_trial": winner.number, "trials": rows, "sweep_run_id": run_id}
+        rows = [asdict(trial) for trial in study.trials]
+        table = [row | {"settings": str(row["settings"])} for row in rows]
+        publish_artifact("trials", f"Trial {winner.number} won", table)
+        summary = _evaluate_and_promote(train(specs[winner.number]), files)
+    return {**summary, "best": winner.settings, "best_trial": winner.number, "trials": rows, "sweep_run_id": run_id}
 
 
 @flow(persist_result=False, on_failure=[announce_failure], on_crashed=[announce_failure])
@@ -99,24 +102,32 @@ def ensemble(
 
     Args:
         members: Versions, aliases or hf:NAME. Answers are cut on the tokens of the first.
-        data: What they were trained on. Its validation side calibrates the ensemble, and its test side scores it.
+        data: What they were trained on. Its validation split calibrates the ensemble, and its test split scores it.
     """
     config = merge_config(config, settings, data=data, eval=eval, name=name)
     if "data" not in config:
         raise SpanflowError("An ensemble is calibrated and tested on the data that made its members: give --data.")
     with flow_context():
         run = RunConfig.parse(config)
-        changed = {name for name in config if name.startswith(("filter.", "model", "train.", "from"))}
-        if idle := changed - {"train.validation_questions"}:
-            log.warning("An ensemble trains nothing, so it takes no notice of %s.", ", ".join(sorted(idle)))
+        _warn_of_training_settings(config)
         models = [ModelRef.resolve(member, run.name) for member in members]
         files = download(run.data, run.eval, run.mix)
         corpus = ingest(files, run.settings.ingest)
-        return _put_to_the_gate(build_ensemble(models, corpus, run.name, run.settings), download=files, ingest=corpus)
+        combined = build_ensemble(models, corpus, run.name, run.settings)
+        return _evaluate_and_promote(combined, files)
 
 
-def _put_to_the_gate(trained: Trained, **earlier: Any) -> dict[str, Any]:
-    scored = evaluate(trained, trained.plan.corpus)
-    registered = register(trained, scored)
-    decision = promote(registered.version, trained.plan.corpus, trained.plan.settings.gate)
-    return run_summary(trained, scored, registered, decision, **earlier)
+def _warn_of_training_settings(config: Config) -> None:
+    ignored = {name for name in config if name.startswith(("filter.", "model", "train.", "from"))}
+    ignored.discard("train.validation_questions")
+    if ignored:
+        log.warning("An ensemble trains nothing, so it takes no notice of %s.", ", ".join(sorted(ignored)))
+
+
+def _evaluate_and_promote(trained: TrainedModel, files: Downloads) -> dict[str, Any]:
+    """The last three stages of `retrain`, and the summary."""
+    corpus = trained.spec.corpus
+    evaluation = evaluate(trained)
+    registration = register(trained, evaluation)
+    decision = promote(registration.version, corpus, trained.spec.settings.gate)
+    return run_summary(trained, evaluation, registration, decision, download=files, ingest=corpus)

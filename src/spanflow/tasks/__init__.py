@@ -1,1 +1,1 @@
-"""One thin Prefect task per stage, the stage cache, and everything that touches MLflow."""
+"""The stages of the pipeline, each a Prefect task. The folders beside them hold what the stages share."""

@@ -1,21 +1,21 @@
-"""The download stage. Each file is kept under the digest of its bytes, so later stages read what was hashed."""
+"""The download stage. Each file is cached under the digest of its bytes, so later stages read what was hashed."""
 
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
-from typing import Any
 
 from spanflow.data.sources import SourceFile, source_files
 from spanflow.qa_model.files import file_digest
 from spanflow.tasks.cache.keys import CacheKey
-from spanflow.tasks.cache.local import cached
+from spanflow.tasks.cache.local import StageOutput
 from spanflow.tasks.stage import stage
 
 
 @dataclass(frozen=True)
 class DownloadedFile:
+    """The cache's copy of one source file."""
+
     name: str
     sha256: str
     path: Path
@@ -24,6 +24,8 @@ class DownloadedFile:
 
 @dataclass(frozen=True)
 class Downloads:
+    """The files of `--data`, `--eval` and `--mix`."""
+
     data: list[DownloadedFile]
     test: list[DownloadedFile]
     mix: list[DownloadedFile]
@@ -33,27 +35,32 @@ class Downloads:
         return all(file.cached for file in self.data + self.test + self.mix)
 
 
-def _keep(file: SourceFile) -> DownloadedFile:
-    """A file with no pin is looked at afresh. Its digest then pins the copy, in case it is being written to."""
-    with tempfile.TemporaryDirectory() as scratch:
-        if not file.sha256:
-            local = file.local(scratch)
-            file = replace(file, location=local, sha256=file_digest(local))
-        recipe = CacheKey(stage="download", inputs={"sha256": file.sha256, "name": Path(file.name).name})
-        output = cached(recipe, partial(_copy, file))
-    ((name, sha256),) = output.files.items()
-    return DownloadedFile(file.name, sha256, output.path / name, output.cached)
-
-
-def _copy(file: SourceFile, out: Path) -> dict[str, Any]:
-    """Into a folder apart, so that a source may be called manifest.json."""
-    (out / "file").mkdir()
-    file.fetch(out / "file")
-    return {}
-
-
 @stage("download")
 def download(data: Sequence[str], test: Sequence[str], mix: Sequence[str]) -> Downloads:
     """Look at every source, and keep a copy of whatever is new."""
-    files = source_files(data), source_files(test, test=True), source_files(mix)
-    return Downloads(*([_keep(file) for file in each] for each in files))
+    data_files = source_files(data)
+    test_files = source_files(test, test=True)
+    mix_files = source_files(mix)
+    return Downloads(
+        data=[_cache_file(file) for file in data_files],
+        test=[_cache_file(file) for file in test_files],
+        mix=[_cache_file(file) for file in mix_files],
+    )
+
+
+def _cache_file(file: SourceFile) -> DownloadedFile:
+    """A file with no pinned checksum is read afresh. Its copy is checked against that, in case it is being written."""
+
+    def copy(out: Path) -> None:
+        folder = out / "file"  # a folder apart, so that a source may be called manifest.json
+        folder.mkdir()
+        file.fetch(folder)
+
+    with tempfile.TemporaryDirectory() as scratch:
+        if not file.sha256:
+            local_path = file.local(scratch)
+            file = replace(file, location=local_path, sha256=file_digest(local_path))
+        key = CacheKey(stage="download", inputs={"sha256": file.sha256, "name": Path(file.name).name})
+        output = StageOutput.get_or_build(key, copy)
+    [(relative_path, sha256)] = output.files.items()
+    return DownloadedFile(name=file.name, sha256=sha256, path=output.path / relative_path, cached=output.cached)

@@ -1,114 +1,145 @@
-"""The ingest, tokenize and filter stages. Each imports its work only on a miss, which keeps a rerun quick."""
+"""The ingest, tokenize and filter stages. Each imports its work only on a cache miss, which keeps a rerun quick."""
 
 import logging
 from pathlib import Path
 from typing import Any
 
 from spanflow.qa_model.errors import SpanflowError
-from spanflow.qa_model.files import file_digest, read_json, value_digest
+from spanflow.qa_model.files import file_digest, value_digest
 from spanflow.qa_model.hub import glove, revision_of
 from spanflow.qa_model.settings import FilterSettings, IngestSettings, ModelSettings
 from spanflow.tasks.cache.keys import SUBWORD_LIBRARIES, WORD_LIBRARIES, CacheKey
-from spanflow.tasks.cache.local import StageOutput, cached
+from spanflow.tasks.cache.outputs import Corpus, TokenizedCorpus, TokenizerLimits, TrainingWindows
 from spanflow.tasks.download import DownloadedFile, Downloads
 from spanflow.tasks.stage import publish_artifact, stage
 from spanflow.tasks.worker.cached_model import CachedModel
 
 log = logging.getLogger(__name__)
+_MAX_NAMES_LENGTH = 1000
+_HISTOGRAM_BINS = 16
+_LONGEST_BAR = 30
 
 
 @stage("ingest")
-def ingest(files: Downloads, settings: IngestSettings) -> StageOutput:
+def ingest(files: Downloads, settings: IngestSettings) -> Corpus:
     """Check every answer against its passage, and split into train, validation and test."""
 
-    def build(out: Path) -> dict[str, Any]:
+    def build(out: Path) -> dict[str, int]:
         from spanflow.qa_model.data.ingest import ingest
 
-        data, test, mix = ([(file.name, file.path) for file in each] for each in (files.data, files.test, files.mix))
-        return ingest(data, test, settings, out, mix)
+        return ingest(_named_paths(files.data), _named_paths(files.test), settings, out, mix=_named_paths(files.mix))
 
-    inputs = {"data": _listing(files.data), "test": _listing(files.test), "mix": _listing(files.mix)}
-    recipe = CacheKey.of(
-        "ingest", "spanflow.qa_model.data.ingest", ["pyarrow", "fastexcel"], inputs, settings.model_dump()
+    key = CacheKey.for_code(
+        "ingest",
+        module="spanflow.qa_model.data.ingest",
+        libraries=["pyarrow", "fastexcel"],
+        inputs={"data": _key_input(files.data), "test": _key_input(files.test), "mix": _key_input(files.mix)},
+        settings=settings.model_dump(),
     )
-    output = cached(recipe, build)
-    if output.facts["rejected"]:
-        log.warning(
-            "ingest: %d questions were rejected. See %s", output.facts["rejected"], output.path / "rejected.parquet"
-        )
-    publish_artifact("data-counts", "Questions and passages on each side", _rows(output.facts))
-    return output
+    corpus = Corpus.get_or_build(key, build)
+    if corpus.rejected_questions:
+        log.warning("ingest: %d questions were rejected. See %s", corpus.rejected_questions, corpus.rejected_file)
+    publish_artifact("data-counts", "Questions and passages in each split", _count_table(corpus.metadata))
+    return corpus
 
 
 @stage("tokenize")
-def tokenize(corpus: StageOutput, model: ModelSettings, start: CachedModel | None) -> StageOutput:
+def tokenize(corpus: Corpus, model: ModelSettings, init_from: CachedModel | None) -> TokenizedCorpus:
     """Tokenize each training passage and question once, into Parquet."""
-    inputs, settings = {"questions": corpus.digest("train/")}, {}
-    subwords = model.architecture == "transformer"
-    if start:
-        inputs["tokenizer"] = start.tokenizer
-    elif subwords:
+    is_transformer = model.architecture == "transformer"
+    inputs = {"questions": corpus.digest("train/")}
+    settings: dict[str, Any] = {}
+    vectors = None
+    if init_from:
+        inputs["tokenizer"] = init_from.tokenizer_digest
+    elif is_transformer:
         inputs["revision"] = revision_of(model.encoder)
     else:
-        vectors = Path(model.vectors).expanduser() if model.vectors else glove()
-        if not vectors.is_file():
-            raise SpanflowError(f"model.vectors names {vectors.absolute()}, which is not a file.")
+        vectors = _vectors_file(model)
         inputs["vectors"] = file_digest(vectors)
-        settings = model.model_dump(include={"tokenizer", "dimensions"} if vectors.suffix == ".zip" else {"tokenizer"})
+        settings["tokenizer"] = model.tokenizer
+        if vectors.suffix == ".zip":  # GloVe's archive has a file for each width
+            settings["dimensions"] = model.dimensions
 
-    def build(out: Path) -> dict[str, Any]:
-        from spanflow.qa_model.data.tokenization.corpus import tokenize_subwords, tokenize_words, tokenize_words_as
+    def build(out: Path) -> TokenizerLimits:
+        from spanflow.qa_model.data.tokenization.corpus import tokenize_corpus
 
-        train = corpus.path / "train"
-        if subwords:
-            return tokenize_subwords(train, str(start.bundle if start else model.encoder), inputs.get("revision"), out)
-        if start:
-            return tokenize_words_as(train, start.bundle, out)
-        return tokenize_words(train, vectors, model.dimensions, out, model.tokenizer)
+        longest_input = tokenize_corpus(
+            corpus.path / "train",
+            model,
+            out,
+            revision=inputs.get("revision"),
+            vectors=vectors,
+            init_from=init_from.bundle if init_from else None,
+        )
+        return TokenizerLimits(longest_input)
 
-    libraries = [*(SUBWORD_LIBRARIES if subwords else WORD_LIBRARIES), "pyarrow"]
-    return cached(
-        CacheKey.of("tokenize", "spanflow.qa_model.data.tokenization.corpus", libraries, inputs, settings), build
+    tokenizer_libraries = SUBWORD_LIBRARIES if is_transformer else WORD_LIBRARIES
+    key = CacheKey.for_code(
+        "tokenize",
+        module="spanflow.qa_model.data.tokenization.corpus",
+        libraries=[*tokenizer_libraries, "pyarrow"],
+        inputs=inputs,
+        settings=settings,
     )
+    return TokenizedCorpus.get_or_build(key, build)
 
 
 @stage("filter")
-def filter_lengths(tokens: StageOutput, settings: FilterSettings) -> StageOutput:
-    """Take the caps from the length histograms, and cut the training windows."""
-    inputs: dict[str, Any] = {"tokens": tokens.digest(), "longest_input": tokens.facts.get("longest_input")}
+def filter_lengths(tokens: TokenizedCorpus, settings: FilterSettings) -> TrainingWindows:
+    """Take the length caps from the histograms, and cut the training windows."""
+    longest_input = tokens.metadata.longest_input
 
-    def build(out: Path) -> dict[str, Any]:
+    def build(out: Path) -> dict[str, int]:
         from spanflow.qa_model.data.filter import filter_by_length
 
-        return filter_by_length(tokens.path, settings, inputs["longest_input"], out)
+        return filter_by_length(tokens.path, settings, longest_input, out)
 
-    output = cached(
-        CacheKey.of("filter", "spanflow.qa_model.data.filter", ["polars"], inputs, settings.model_dump()), build
+    key = CacheKey.for_code(
+        "filter",
+        module="spanflow.qa_model.data.filter",
+        libraries=["polars"],
+        inputs={"tokens": tokens.digest(), "longest_input": longest_input},
+        settings=settings.model_dump(),
     )
-    histograms = read_json(output.path / "histograms.json")
-    drawn = "\n\n".join(_bars(part, **histogram) for part, histogram in histograms.items())
-    publish_artifact("length-histograms", "Training questions by length", drawn)
-    publish_artifact("length-caps", "The caps, and what each removes from training", _rows(output.facts))
-    return output
+    windows = TrainingWindows.get_or_build(key, build)
+    charts = [_markdown_histogram(part, **histogram) for part, histogram in windows.histograms().items()]
+    publish_artifact("length-histograms", "Training questions by length", "\n\n".join(charts))
+    publish_artifact("length-caps", "The caps, and what each removes from training", _count_table(windows.metadata))
+    return windows
 
 
-def _listing(files: list[DownloadedFile]) -> dict[str, str]:
-    """Short however many they are, since it travels to the gpu pool in a parameter, whose size Prefect limits."""
+def _named_paths(files: list[DownloadedFile]) -> list[tuple[str, Path]]:
+    return [(file.name, file.path) for file in files]
+
+
+def _key_input(files: list[DownloadedFile]) -> dict[str, str]:
+    """Short however many files there are, since keys travel to the gpu pool in a parameter, which Prefect limits."""
     names = ", ".join(file.name for file in files)
-    return {"names": names[:1000], "digest": value_digest([[file.name, file.sha256] for file in files])}
+    digest = value_digest([[file.name, file.sha256] for file in files])
+    return {"names": names[:_MAX_NAMES_LENGTH], "digest": digest}
 
 
-def _rows(facts: dict[str, Any]) -> list[dict[str, Any]]:
-    return [{"name": name.replace("_", " "), "value": value} for name, value in facts.items()]
+def _vectors_file(model: ModelSettings) -> Path:
+    vectors = Path(model.vectors).expanduser() if model.vectors else glove()
+    if not vectors.is_file():
+        raise SpanflowError(f"model.vectors names {vectors.absolute()}, which is not a file.")
+    return vectors
 
 
-def _bars(part: str, lengths: list[int], counts: list[int], cap: int) -> str:
-    width = 1 + max(lengths) // 16
-    bins = [0] * (1 + max(lengths) // width)
+def _count_table(counts: dict[str, int]) -> list[dict[str, Any]]:
+    return [{"name": name.replace("_", " "), "value": value} for name, value in counts.items()]
+
+
+def _markdown_histogram(part: str, lengths: list[int], counts: list[int], cap: int) -> str:
+    bin_width = 1 + max(lengths) // _HISTOGRAM_BINS
+    bins = [0] * (1 + max(lengths) // bin_width)
     for length, count in zip(lengths, counts):
-        bins[length // width] += count
-    rows = (
-        f"| {at * width}–{(at + 1) * width - 1} | {count:,} | {'█' * round(30 * count / max(bins))} |"
-        for at, count in enumerate(bins)
-    )
-    return "\n".join([f"### {part.title()} length (cap {cap})\n", "| Tokens | Questions | |", "|---|--:|---|", *rows])
+        bins[length // bin_width] += count
+
+    lines = [f"### {part.title()} length (cap {cap})\n", "| Tokens | Questions | |", "|---|--:|---|"]
+    for index, count in enumerate(bins):
+        shortest = index * bin_width
+        bar = "█" * round(_LONGEST_BAR * count / max(bins))
+        lines.append(f"| {shortest}–{shortest + bin_width - 1} | {count:,} | {bar} |")
+    return "\n".join(lines)

@@ -1,4 +1,4 @@
-"""Carrying out one round of a sweep, with each trial as a run under the sweep's own in MLflow."""
+"""Running the trials of a sweep, each as an MLflow run nested under the sweep's own."""
 
 import json
 import logging
@@ -9,38 +9,75 @@ from typing import Any
 
 from spanflow.qa_model.errors import SpanflowError, UnavailableError
 from spanflow.qa_model.files import value_digest
-from spanflow.qa_model.training.sweep import Search, Trial
+from spanflow.qa_model.training.sweep import Sweep, Trial
+from spanflow.tasks.cache.outputs import TrainMetadata, TrainOutput
 from spanflow.tasks.registry import tracking
 from spanflow.tasks.stage import stage
-from spanflow.tasks.train import begin
+from spanflow.tasks.worker.dispatch import PendingTraining, submit_training
 from spanflow.tasks.worker.spec import TrainSpec
 
 log = logging.getLogger(__name__)
-_FACTS = "spanflow.trial"  # a tag with its outcome, which outlasts a pruned cache
+_RESULT_TAG = "spanflow.trial"  # holds a trial's result in MLflow, where it outlasts a pruned cache
 
 
 @contextmanager
-def recorded(name: str, search: Search, identity: Any) -> Iterator[str]:
-    """The sweep's run, which a resumed sweep carries on."""
-    space = {f"search.{setting}": str(each) for setting, each in search.space.items()}
-    with tracking.connected() as client:
-        run_id = tracking.run_for(client, name, value_digest([identity, space]), {"preset": "sweep", **space})
+def sweep_run(name: str, sweep: Sweep, identity: Any) -> Iterator[str]:
+    """Yield the id of the sweep's MLflow run. A sweep with the same `identity` and space resumes the same run."""
+    space = {f"search.{setting}": str(distribution) for setting, distribution in sweep.space.items()}
+    key = value_digest([identity, space])
+    with tracking.connect() as client:
+        run_id = tracking.get_or_create_run(client, name, key=key, params={"preset": "sweep", **space})
         client.update_run(run_id, "RUNNING")
     status = "FAILED"
     try:
         yield run_id
-        winner, status = search.winner(), "FINISHED"
-        with tracking.connected() as client:
-            client.log_dict(run_id, {"trials": list(map(asdict, search.trials))}, "trials.json")
+        winner = sweep.winner()
+        status = "FINISHED"
+        with tracking.connect() as client:
+            client.log_dict(run_id, {"trials": [asdict(trial) for trial in sweep.trials]}, "trials.json")
             client.log_metric(run_id, "best_validation_f1", winner.validation_f1 or 0)
     finally:
-        with tracking.connected() as client:
+        with tracking.connect() as client:
             client.set_terminated(run_id, status)
 
 
+def run_trials(trials: Sequence[Trial], make_spec: Callable[[Trial], TrainSpec], sweep_run_id: str) -> None:
+    """Fill in each trial's result. All are submitted before any is waited for, so they spread over the gpu pool."""
+    submitted = []
+    for trial in trials:
+        with _recording_failure(trial):
+            spec = make_spec(trial)
+            with tracking.connect() as client:
+                run_id = tracking.get_or_create_run(client, spec.name, key=spec.key.digest, params=spec.params())
+                client.set_tag(run_id, "mlflow.parentRunId", sweep_run_id)
+                stored_result = client.get_run(run_id).data.tags.get(_RESULT_TAG)
+            if stored_result:
+                _record_result(trial, TrainMetadata(**json.loads(stored_result)), cached=True)
+            else:
+                submitted.append((trial, run_id, submit_training(spec)))
+
+    for trial, run_id, training in submitted:
+        with _recording_failure(trial):
+            output = _finish_trial(trial, training)
+            _record_result(trial, output.metadata, cached=output.cached)
+        with tracking.connect() as client:
+            if trial.error:
+                client.set_terminated(run_id, "FAILED")
+                continue
+            client.set_terminated(run_id, "FINISHED")
+            client.log_metric(run_id, "best_validation_f1", output.metadata.best_validation_f1)
+            client.set_tag(run_id, _RESULT_TAG, json.dumps(output.metadata_dict()))
+
+
+@stage("trial", run_name="trial {trial.number}")
+def _finish_trial(trial: Trial, training: PendingTraining) -> TrainOutput:
+    """Train one trial of a sweep."""
+    return training.result()
+
+
 @contextmanager
-def _failing_alone(trial: Trial) -> Iterator[None]:
-    """Settings that cannot work cost their trial. A missing worker or server stops the sweep, which can resume."""
+def _recording_failure(trial: Trial) -> Iterator[None]:
+    """Settings that cannot work fail only their trial. A missing worker or server stops the sweep, which can resume."""
     try:
         yield
     except UnavailableError:
@@ -50,33 +87,10 @@ def _failing_alone(trial: Trial) -> Iterator[None]:
         log.warning("Trial %d failed. %s", trial.number, error)
 
 
-def run_round(trials: Sequence[Trial], order_for: Callable[[Trial], TrainSpec], sweep_run: str) -> None:
-    """All are begun before any is waited for, so they spread over the `gpu` pool's workers."""
-    begun = []
-    for trial in trials:
-        with _failing_alone(trial):
-            order = order_for(trial)
-            with tracking.connected() as client:
-                run_id = tracking.run_for(client, order.name, order.key, order.params())
-                client.set_tag(run_id, "mlflow.parentRunId", sweep_run)
-                earlier = client.get_run(run_id).data.tags.get(_FACTS)
-            if earlier:
-                _note(trial, json.loads(earlier), cached=True)
-            else:
-                begun.append((trial, run_id, begin(order)))
-    for trial, run_id, finish in begun:
-        with _failing_alone(trial):
-            output = stage(f"trial {trial.number}")(finish)()
-            _note(trial, output.facts, output.cached)
-        with tracking.connected() as client:
-            client.set_terminated(run_id, "FAILED" if trial.error else "FINISHED")
-            if not trial.error:
-                client.log_metric(run_id, "best_validation_f1", output.facts["best_validation_f1"])
-                client.set_tag(run_id, _FACTS, json.dumps(output.facts))
-
-
-def _note(trial: Trial, facts: dict[str, Any], cached: bool) -> None:
-    trial.state, trial.cached = "stopped" if facts["below_the_bar"] else "finished", cached
-    trial.validation_f1, trial.rungs = facts["best_validation_f1"], facts["rungs"]
-    trial.seconds = facts["training_seconds"]
+def _record_result(trial: Trial, result: TrainMetadata, cached: bool) -> None:
+    trial.state = "stopped" if result.pruned else "finished"
+    trial.validation_f1 = result.best_validation_f1
+    trial.rungs = result.rungs
+    trial.seconds = result.training_seconds
+    trial.cached = cached
     log.info("Trial %d %s at validation F1 %.1f: %s", trial.number, trial.state, trial.validation_f1, trial.settings)

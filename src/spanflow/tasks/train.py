@@ -1,47 +1,36 @@
-"""The train stage: from the registry, from the cache, on the `gpu` pool or here, in that order."""
+"""The train stage. It takes the model from the registry, or from the cache, or else has it trained."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import Any
 
-from prefect.runtime import deployment
-
-from spanflow.tasks.cache import local as cache
 from spanflow.tasks.cache.local import StageOutput
 from spanflow.tasks.registry.model_ref import ModelRef
 from spanflow.tasks.stage import stage
-from spanflow.tasks.worker import dispatch
+from spanflow.tasks.worker.dispatch import submit_training
 from spanflow.tasks.worker.spec import ModelSpec, TrainSpec
 
 
 @dataclass(frozen=True)
-class Trained:
-    plan: ModelSpec
+class TrainedModel:
+    """The model that a spec describes, however it was come by."""
+
+    spec: ModelSpec
     model: ModelRef
-    output: StageOutput | None  # None if the registry already holds the model
+    output: StageOutput[Any] | None  # None if the registry already holds the model
     cached: bool
-
-    @classmethod
-    def of(cls, plan: ModelSpec, make: Callable[[], StageOutput]) -> Self:
-        if version := plan.registered():
-            return cls(plan, ModelRef.of_version(version), None, cached=True)
-        output = make()
-        return cls(plan, ModelRef.in_output(plan.preset, output), output, output.cached)
-
-
-def begin(order: TrainSpec) -> Callable[[], StageOutput]:
-    """Send the order to the pool, if that is where it goes. Calling the result waits for it, or carries it out here."""
-    if output := cache.find(order.recipe):
-        return lambda: output
-    if deployment.id:
-        child = dispatch.send(order)
-        return lambda: dispatch.collect(order, child)
-    from spanflow.tasks.worker.execute import train_here
-
-    return lambda: train_here(order)
 
 
 @stage("train")
-def train(order: TrainSpec) -> Trained:
+def train(spec: TrainSpec) -> TrainedModel:
     """Train, unless this very training has been done before."""
-    return Trained.of(order, lambda: begin(order)())
+    return registered_or_built(spec, build=lambda: submit_training(spec).result())
+
+
+def registered_or_built(spec: ModelSpec, build: Callable[[], StageOutput[Any]]) -> TrainedModel:
+    """The registry is asked first, so that a pruned cache never causes a registered model to be made again."""
+    version = spec.registered_version()
+    if version:
+        return TrainedModel(spec, ModelRef.from_version(version), output=None, cached=True)
+    output = build()
+    return TrainedModel(spec, ModelRef.from_output(spec.preset, output), output=output, cached=output.cached)

@@ -1,91 +1,81 @@
-"""A stage's key: everything that can change its output, and nothing else."""
+"""Cache keys. A key holds everything that can change a stage's output, and nothing else."""
 
-import ast
-from collections.abc import Iterator
 from functools import cache
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any, Self
 
 from pydantic import BaseModel
 
-import spanflow
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.files import value_digest
+from spanflow.tasks.cache.code_hash import code_digests
 
-# The libraries that shape a stage's output, by the kind of tokenizer, and for answering with any model.
-SUBWORD_LIBRARIES, WORD_LIBRARIES = ["tokenizers", "transformers"], ["nltk"]
+# The libraries whose versions go into keys: for each kind of tokenizer, and for answering with any model.
+SUBWORD_LIBRARIES = ["tokenizers", "transformers"]
+WORD_LIBRARIES = ["nltk"]
 READER_LIBRARIES = [*SUBWORD_LIBRARIES, *WORD_LIBRARIES, "onnxruntime"]
-_ROOT = Path(spanflow.__file__).parent.parent
 
-
-def _source_file(module: str) -> Path | None:
-    stem = _ROOT.joinpath(*module.split("."))
-    return next((path for path in (stem.with_suffix(".py"), stem / "__init__.py") if path.is_file()), None)
-
-
-def _imports(nodes: list[Any]) -> Iterator[str]:
-    """What these statements import when they run, at any depth."""
-    for node in nodes:
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            names = (f"{node.module}.{alias.name}" for alias in node.names)
-            yield from (name if _source_file(name) else str(node.module) for name in names)
-        elif not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
-            yield from _imports([child for child in ast.iter_child_nodes(node) if not isinstance(child, ast.expr)])
-
-
-@cache
-def _read(module: str) -> tuple[str, list[str]]:
-    path = _source_file(module)
-    assert path, module
-    text = path.read_text(encoding="utf-8")
-    return value_digest(text), [name for name in _imports(ast.parse(text).body) if name.startswith("spanflow.")]
-
-
-def code_digests(module: str) -> dict[str, str]:
-    """The module and all of spanflow that it imports, found by reading and not by importing."""
-    digests, waiting = {}, [module]
-    while waiting:
-        if (name := waiting.pop()) not in digests:
-            digests[name], imported = _read(name)
-            waiting += imported
-    return digests
+_PART_LABELS = {"inputs": "input", "settings": "setting", "code": "code in", "libraries": "version of"}
+_MAX_DIFFERENCES_NAMED = 8
+_installed_version = cache(version)
 
 
 class CacheKey(BaseModel):
+    """What one run of a stage depends on. It is kept whole, so that a cache miss can say what has changed."""
+
     stage: str
-    inputs: dict[str, Any]
+    inputs: dict[str, Any]  # digests of content, never paths
     settings: dict[str, Any] = {}
-    code: dict[str, str] = {}
-    libraries: dict[str, str] = {}
+    code: dict[str, str] = {}  # module name -> digest
+    libraries: dict[str, str] = {}  # package name -> version
 
     @classmethod
-    def of(
-        cls, stage: str, module: str, libraries: list[str], inputs: dict[str, Any], settings: dict[str, Any]
+    def for_code(
+        cls,
+        stage: str,
+        *,
+        module: str,
+        libraries: list[str],
+        inputs: dict[str, Any],
+        settings: dict[str, Any] | None = None,
     ) -> Self:
-        versions = {name: version(name) for name in libraries}
-        return cls(stage=stage, inputs=inputs, settings=settings, code=code_digests(module), libraries=versions)
+        """The key of a stage whose work is done by `module`, with the code and libraries installed here."""
+        return cls(
+            stage=stage,
+            inputs=inputs,
+            settings=settings or {},
+            code=code_digests(module),
+            libraries={name: _installed_version(name) for name in libraries},
+        )
 
     @property
-    def key(self) -> str:
+    def digest(self) -> str:
+        """The key as one string, which names its folder in the cache."""
         return value_digest(self.model_dump(mode="json"))
 
     def differences(self, other: Self) -> list[str]:
-        mine, theirs = self.model_dump(mode="json"), other.model_dump(mode="json")
-        kinds = {"inputs": "input", "settings": "setting", "code": "code in", "libraries": "version of"}
-        return [
-            f"{kind} {name}"
-            for part, kind in kinds.items()
-            for name in sorted(mine[part] | theirs[part])
-            if mine[part].get(name) != theirs[part].get(name)
-        ]
+        """What differs between two keys, in words such as "setting epochs"."""
+        mine = self.model_dump(mode="json")
+        theirs = other.model_dump(mode="json")
+        found = []
+        for part, label in _PART_LABELS.items():
+            for name in sorted(mine[part] | theirs[part]):
+                if mine[part].get(name) != theirs[part].get(name):
+                    found.append(f"{label} {name}")
+        return found
 
-    def require_same(self, here: Self) -> None:
-        """For a recipe from another worker, given the one that this worker would write for the same work."""
-        if differences := here.differences(self):
+    def require_same(self, local: Self) -> None:
+        """Check a key that another worker sent against the `local` one that this worker has for the same work."""
+        differences = local.differences(self)
+        if differences:
             raise SpanflowError(
-                f"This worker differs from the one that prepared the data, in {', '.join(differences)}. "
+                f"This worker differs from the one that prepared the data, in {summarize(differences)}. "
                 "Install the same spanflow and libraries on both."
             )
+
+
+def summarize(differences: list[str]) -> str:
+    """A list of differences that fits a log line, even after an upgrade has changed every module."""
+    named = ", ".join(differences[:_MAX_DIFFERENCES_NAMED])
+    unnamed = len(differences) - _MAX_DIFFERENCES_NAMED
+    return f"{named} and {unnamed} more" if unnamed > 0 else named

@@ -1,7 +1,7 @@
-"""The stage cache: a folder for each key, which appears whole and is checked against its manifest on every hit.
+"""The stage cache on this machine: one folder for each key, with a manifest of the files in it.
 
-Prefect's own cache never looks at the files that a task wrote, and its locks outlive a killed process. So the cache is
-kept here, and `stage.py` tells Prefect what it found.
+A folder appears whole or not at all, and is checked against its manifest on every hit. Prefect's own cache is not used,
+because it never looks at the files that a task wrote, and its locks outlive a killed process.
 """
 
 import errno
@@ -11,97 +11,167 @@ import shutil
 import tempfile
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, Self, TypeVar
 
 from filelock import FileLock, Timeout
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.files import file_digest, folder_digests, value_digest
 from spanflow.tasks.cache import remote
-from spanflow.tasks.cache.keys import CacheKey
+from spanflow.tasks.cache.keys import CacheKey, summarize
 from spanflow.tasks.cache.remote import MANIFEST
 from spanflow.workspace import Workspace
 
 log = logging.getLogger(__name__)
 CHECKPOINTS = "checkpoint"  # a folder beside those of the stages
-_lease: ContextVar[Path | None] = ContextVar("lease", default=None)
+Metadata = TypeVar("Metadata")
+_lease_file: ContextVar[Path | None] = ContextVar("lease_file", default=None)
 
 
-def folder_of(stage: str, key: str) -> Path:
-    return Workspace().cache / stage / key
+class StageOutput(BaseModel, Generic[Metadata]):
+    """A folder that a stage has written, and what the stage said about it. As JSON, it is the folder's manifest.
 
+    `outputs.py` has a subclass for each stage. The aliases are the names that manifests have on disk.
+    """
 
-def lock_of(key: str) -> FileLock:
-    return FileLock(Workspace().cache / "locks" / f"{key}.lock")
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
 
-
-class StageOutput(BaseModel):
-    """What a stage made. It is also the manifest."""
-
-    recipe: CacheKey
-    files: dict[str, str]
-    facts: dict[str, Any]
-    cached: bool = Field(default=True, exclude=True)
+    key: CacheKey = Field(validation_alias="recipe", serialization_alias="recipe")
+    files: dict[str, str]  # path within the folder -> SHA-256
+    metadata: Metadata = Field(validation_alias="facts", serialization_alias="facts")
+    cached: bool = Field(default=True, exclude=True)  # False if this run had to make it
 
     @property
     def path(self) -> Path:
-        return folder_of(self.recipe.stage, self.recipe.key)
+        return cache_folder(self.key.stage, self.key.digest)
 
     def digest(self, prefix: str = "") -> str:
-        """Of the content of the files under `prefix`. Later stages are keyed by this, not by how it was made."""
-        files = {name.removeprefix(prefix): each for name, each in self.files.items() if name.startswith(prefix)}
+        """A digest of the files under `prefix`. Later stages are keyed by this content, and not by how it was made."""
+        files = {}
+        for name, sha256 in self.files.items():
+            if name.startswith(prefix):
+                files[name.removeprefix(prefix)] = sha256
         return value_digest(files)
 
+    def metadata_dict(self) -> dict[str, Any]:
+        return self.model_dump(include={"metadata"}, by_alias=False)["metadata"]
 
-def manifest_in(folder: Path) -> StageOutput | None:
-    try:
-        return StageOutput.model_validate_json((folder / MANIFEST).read_bytes())
-    except (FileNotFoundError, NotADirectoryError, ValidationError):
-        return None
+    def made_by_this_run(self) -> Self:
+        """For an output that another worker put in the cache at this run's request."""
+        return self.model_copy(update={"cached": False})
 
-
-def _intact(folder: Path) -> StageOutput | None:
-    output = manifest_in(folder)
-    with suppress(FileNotFoundError):
-        if output and all(file_digest(folder / name) == digest for name, digest in output.files.items()):
+    @classmethod
+    def get_or_build(cls, key: CacheKey, build: Callable[[Path], Metadata]) -> Self:
+        """The cached output. If there is none, `build` fills an empty folder and returns the metadata."""
+        with _locked_folder(key) as folder:
+            output = cls._look_up(folder)
+            if output:
+                return output
+            if key.code:  # a mere copy of a file is not worth a line
+                log.info("%s: running, as %s.", key.stage, _explain_miss(key, folder))
+            with _staging_folder(folder) as staging:
+                metadata = build(staging)
+                output = cls(key=key, files=folder_digests(staging), metadata=metadata, cached=False)
+                (staging / MANIFEST).write_text(output.model_dump_json(indent=1), encoding="utf-8")
+            remote.push(folder, output.files)
             return output
-    return None
+
+    @classmethod
+    def find(cls, key: CacheKey) -> Self | None:
+        """The cached output, from this machine or from the remote store."""
+        with _locked_folder(key) as folder:
+            return cls._look_up(folder)
+
+    @classmethod
+    def fetch(cls, key: CacheKey, files: dict[str, str] | None = None) -> Self:
+        """An output that another worker has made. If `files` is given, it must have exactly those."""
+        output = cls.find(key)
+        if not output or (files is not None and output.files != files):
+            raise SpanflowError(
+                f"This worker cannot find the output of {key.stage}. "
+                "Give all workers the same SPANFLOW_HOME or the same SPANFLOW_STORE."
+            )
+        return output
+
+    @classmethod
+    def read_manifest(cls, folder: Path) -> Self | None:
+        """The folder's manifest, if it has one that can be read. The files are not checked."""
+        try:
+            return cls.model_validate_json((folder / MANIFEST).read_bytes())
+        except (FileNotFoundError, NotADirectoryError, ValidationError):
+            return None
+
+    @classmethod
+    def _look_up(cls, folder: Path) -> Self | None:
+        output = cls._read_if_intact(folder)
+        if output:
+            (folder / MANIFEST).touch()  # pruning goes by last use
+            remote.push_if_incomplete(folder, output.files)
+        elif remote.has(folder):
+            with _staging_folder(folder) as staging:
+                remote.pull(folder, into=staging)
+                output = cls._read_if_intact(staging)
+                if not output:
+                    (staging / MANIFEST).unlink(missing_ok=True)
+                    remote.remove_file(folder / MANIFEST)  # so that a host with a good copy pushes it again
+        return output
+
+    @classmethod
+    def _read_if_intact(cls, folder: Path) -> Self | None:
+        output = cls.read_manifest(folder)
+        if not output:
+            return None
+        try:
+            intact = all(file_digest(folder / name) == sha256 for name, sha256 in output.files.items())
+        except FileNotFoundError:
+            return None
+        return output if intact else None
+
+
+def cache_folder(stage: str, key_digest: str) -> Path:
+    return Workspace().cache / stage / key_digest
+
+
+def key_lock(key_digest: str) -> FileLock:
+    return FileLock(Workspace().cache / "locks" / f"{key_digest}.lock")
 
 
 @contextmanager
-def leased() -> Iterator[None]:
-    """Whatever is looked up inside is safe from pruning until the block ends or its process dies."""
-    lease = Workspace().cache / "leases" / f"{uuid.uuid4().hex}.keys"
-    with FileLock(lease.with_suffix(".lock")):
-        token = _lease.set(lease)
+def cache_lease() -> Iterator[None]:
+    """Protect whatever is looked up inside the block from pruning, until the block ends or its process dies."""
+    lease_file = Workspace().cache / "leases" / f"{uuid.uuid4().hex}.keys"
+    lock_file = lease_file.with_suffix(".lock")
+    with FileLock(lock_file):
+        token = _lease_file.set(lease_file)
         try:
             yield
         finally:
-            _lease.reset(token)
-            lease.unlink(missing_ok=True)
-    lease.with_suffix(".lock").unlink(missing_ok=True)
+            _lease_file.reset(token)
+            lease_file.unlink(missing_ok=True)
+    lock_file.unlink(missing_ok=True)
 
 
 @contextmanager
-def _holding(recipe: CacheKey) -> Iterator[Path]:
-    """The key's folder, which no other process on this host touches meanwhile."""
-    lock = lock_of(recipe.key)
+def _locked_folder(key: CacheKey) -> Iterator[Path]:
+    """The key's folder, which no other process on this host touches until the block ends."""
+    lock = key_lock(key.digest)
     try:
         lock.acquire(timeout=2)
     except Timeout:
-        log.info("%s: waiting for another run that is doing the same work.", recipe.stage)
+        log.info("%s: waiting for another run that is doing the same work.", key.stage)
         lock.acquire()
     try:
-        if lease := _lease.get():
-            with lease.open("a") as file:
-                print(recipe.key, file=file)
-        yield folder_of(recipe.stage, recipe.key)
+        lease_file = _lease_file.get()
+        if lease_file:
+            with lease_file.open("a") as file:
+                print(key.digest, file=file)
+        yield cache_folder(key.stage, key.digest)
     except Exception as error:
-        if os.strerror(errno.ENOSPC) not in str(error):  # each library has its own class for it
+        if os.strerror(errno.ENOSPC) not in str(error):  # each library has its own class for a full disk
             raise
         raise SpanflowError(
             f"The disk that holds {Workspace().cache} is full. Make room (see `spanflow cache --help`) and run again: "
@@ -112,67 +182,31 @@ def _holding(recipe: CacheKey) -> Iterator[Path]:
 
 
 @contextmanager
-def _draft(folder: Path) -> Iterator[Path]:
-    """An empty folder that takes the place of `folder` if the block leaves a manifest in it."""
+def _staging_folder(folder: Path) -> Iterator[Path]:
+    """An empty folder, which takes the place of `folder` if the block leaves a manifest in it."""
     folder.parent.mkdir(parents=True, exist_ok=True)
     for abandoned in folder.parent.glob(f"{folder.name}.*.partial"):
         shutil.rmtree(abandoned)
-    with tempfile.TemporaryDirectory(".partial", f"{folder.name}.", folder.parent, ignore_cleanup_errors=True) as name:
-        draft = Path(name) / "output"
-        draft.mkdir()
-        yield draft
-        if (draft / MANIFEST).exists():
+    with tempfile.TemporaryDirectory(
+        prefix=f"{folder.name}.", suffix=".partial", dir=folder.parent, ignore_cleanup_errors=True
+    ) as scratch:
+        staging = Path(scratch) / "output"
+        staging.mkdir()
+        yield staging
+        if (staging / MANIFEST).exists():
             shutil.rmtree(folder, ignore_errors=True)
-            draft.rename(folder)
+            staging.rename(folder)
 
 
-def _look(folder: Path) -> StageOutput | None:
-    if output := _intact(folder):
-        (folder / MANIFEST).touch()  # pruning goes by last use
-        remote.push(folder, output.files, unless_there=True)
-    elif remote.has(folder):
-        with _draft(folder) as draft:
-            remote.pull(folder, draft)
-            if not (output := _intact(draft)):
-                (draft / MANIFEST).unlink(missing_ok=True)
-                remote.remove_file(folder / MANIFEST)  # so that a host with a good copy pushes it again
-    return output
-
-
-def find(recipe: CacheKey) -> StageOutput | None:
-    with _holding(recipe) as folder:
-        return _look(folder)
-
-
-def fetch(recipe: CacheKey, files: dict[str, str] | None = None) -> StageOutput:
-    """An output that another worker has made, with exactly these `files` if they are given."""
-    output = find(recipe)
-    if not output or (files is not None and output.files != files):
-        raise SpanflowError(
-            f"This worker cannot find the output of {recipe.stage}. "
-            "Give all workers the same SPANFLOW_HOME or the same SPANFLOW_STORE."
-        )
-    return output
-
-
-def cached(recipe: CacheKey, build: Callable[[Path], dict[str, Any]]) -> StageOutput:
-    """The recipe's output. If there is none, `build` fills a folder and returns the facts worth keeping."""
-    with _holding(recipe) as folder:
-        if output := _look(folder):
-            return output
-        if recipe.code:
-            log.info("%s: running, as %s.", recipe.stage, _why_missed(recipe, folder))
-        with _draft(folder) as draft:
-            facts = build(draft)
-            output = StageOutput(recipe=recipe, files=folder_digests(draft), facts=facts, cached=False)
-            (draft / MANIFEST).write_text(output.model_dump_json(indent=1), encoding="utf-8")
-        remote.push(folder, output.files)
-        return output
-
-
-def _why_missed(recipe: CacheKey, folder: Path) -> str:
+def _explain_miss(key: CacheKey, folder: Path) -> str:
     if folder.exists():
         return "its cached files were damaged"
-    others = filter(None, map(manifest_in, folder.parent.glob("*")))
-    changes = min((recipe.differences(other.recipe) for other in others), key=len, default=None)
-    return f"the nearest cached run differs in {', '.join(changes)}" if changes else "nothing is cached for it"
+    differences = []
+    for other_folder in folder.parent.glob("*"):
+        other = StageOutput.read_manifest(other_folder)
+        if other:
+            differences.append(key.differences(other.key))
+    nearest = min(differences, key=len, default=None)
+    if not nearest:
+        return "nothing is cached for it"
+    return f"the nearest cached run differs in {summarize(nearest)}"

@@ -9,15 +9,18 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from spanflow.tasks.cache.local import CHECKPOINTS, lock_of, manifest_in
+from spanflow.tasks.cache.local import CHECKPOINTS, StageOutput, key_lock
 from spanflow.tasks.cache.remote import MANIFEST
 from spanflow.workspace import Workspace
 
-_OURS = re.compile(r"(?P<key>[0-9a-f]{32})(?P<draft>\.\w+\.partial)?")
+_FOLDER_NAME = re.compile(r"(?P<key>[0-9a-f]{32})(?P<partial>\.\w+\.partial)?")
+_SECONDS_IN_A_DAY = 86_400
 
 
 @dataclass(frozen=True)
 class CacheEntry:
+    """One folder in the cache: a stage's output, a checkpoint, or what a killed run left half-written."""
+
     stage: str
     key: str
     bytes: int
@@ -25,66 +28,91 @@ class CacheEntry:
     folder: Path
 
     @property
-    def is_draft(self) -> bool:
+    def is_partial(self) -> bool:
         return self.folder.name != self.key
 
 
 def entries() -> list[CacheEntry]:
-    """Longest unused first."""
+    """Everything that spanflow has put in the cache, longest unused first."""
     found = []
     for folder in Workspace().cache.glob("*/*"):
-        if (ours := _OURS.fullmatch(folder.name)) and folder.is_dir():
+        name = _FOLDER_NAME.fullmatch(folder.name)
+        if not name or not folder.is_dir():
+            continue
+        stage = folder.parent.name
+        if name["partial"] or stage == CHECKPOINTS or (folder / MANIFEST).exists():
             with suppress(FileNotFoundError):  # a run is at work in it
-                files = [path.stat() for path in folder.rglob("*") if path.is_file()]
-                days = (time.time() - max((file.st_mtime for file in files), default=0)) / 86400
-                if ours["draft"] or folder.parent.name == CHECKPOINTS or (folder / MANIFEST).exists():
-                    found.append(
-                        CacheEntry(folder.parent.name, ours["key"], sum(f.st_size for f in files), days, folder)
-                    )
+                found.append(_measure(stage, name["key"], folder))
     return sorted(found, key=lambda entry: -entry.days_unused)
 
 
-def _leased_keys() -> set[str]:
-    keys = set()
-    for lease in (Workspace().cache / "leases").glob("*.keys"):
-        try:
-            with FileLock(lease.with_suffix(".lock"), blocking=False):
-                lease.unlink(missing_ok=True)  # its run has died
-        except Timeout:
-            with suppress(FileNotFoundError):
-                keys.update(lease.read_text().split())
-    return keys
+def prune(older_than_days: float | None, max_bytes: int | None, checkpoints: bool = False) -> list[CacheEntry]:
+    """Remove what is partial or too old, then the longest unused until the rest fits. Return what was removed.
+
+    What a live run holds always stays. So does the checkpoint of an interrupted run, unless `checkpoints` is set.
+    """
+    partial_first = sorted(entries(), key=lambda entry: not entry.is_partial)
+    total_bytes = sum(entry.bytes for entry in partial_first)
+    removed = []
+    for entry in partial_first:
+        if entry.stage == CHECKPOINTS and not checkpoints:
+            continue
+        too_old = older_than_days is not None and entry.days_unused >= older_than_days
+        too_full = max_bytes is not None and total_bytes > max_bytes
+        if (entry.is_partial or too_old or too_full) and _remove_unless_in_use(entry):
+            removed.append(entry)
+            total_bytes -= entry.bytes
+    return removed
 
 
-def _remove(entry: CacheEntry) -> bool:
-    with suppress(Timeout), lock_of(entry.key).acquire(blocking=False):
+def _measure(stage: str, key: str, folder: Path) -> CacheEntry:
+    files = [path.stat() for path in folder.rglob("*") if path.is_file()]
+    last_used = max((file.st_mtime for file in files), default=0)
+    return CacheEntry(
+        stage=stage,
+        key=key,
+        bytes=sum(file.st_size for file in files),
+        days_unused=(time.time() - last_used) / _SECONDS_IN_A_DAY,
+        folder=folder,
+    )
+
+
+def _remove_unless_in_use(entry: CacheEntry) -> bool:
+    try:
+        lock = key_lock(entry.key).acquire(blocking=False)
+    except Timeout:
+        return False
+    with lock:
         if entry.key in _leased_keys():
             return False
-        if entry.is_draft or entry.stage == CHECKPOINTS:
+        if entry.is_partial or entry.stage == CHECKPOINTS:
             shutil.rmtree(entry.folder, ignore_errors=True)
-            return True
-        manifest = manifest_in(entry.folder)
-        for path in (entry.folder / name for name in (*(manifest.files if manifest else ()), MANIFEST)):
-            if path.resolve().is_relative_to(entry.folder.resolve()):
-                path.unlink(missing_ok=True)
-        for folder in sorted(entry.folder.glob("**/"), reverse=True):
-            with suppress(OSError):  # something that is not ours is in it
-                folder.rmdir()
-        return True
-    return False
+        else:
+            _remove_listed_files(entry.folder)
+    return True
 
 
-def prune(older_than_days: float | None, max_bytes: int | None, checkpoints: bool = False) -> list[CacheEntry]:
-    """Remove what is too old, then the longest unused until the rest fits.
+def _remove_listed_files(folder: Path) -> None:
+    """Remove only what the manifest lists, so that a file which someone else put in the folder stays."""
+    manifest = StageOutput.read_manifest(folder)
+    names = list(manifest.files) if manifest else []
+    for name in [*names, MANIFEST]:
+        path = folder / name
+        if path.resolve().is_relative_to(folder.resolve()):
+            path.unlink(missing_ok=True)
+    for subfolder in sorted(folder.glob("**/"), reverse=True):
+        with suppress(OSError):  # it is not empty
+            subfolder.rmdir()
 
-    What a live run holds always stays. So does the checkpoint of a broken run, unless `checkpoints` says otherwise.
-    """
-    everything, removed = entries(), []
-    size = sum(entry.bytes for entry in everything)
-    for entry in sorted(everything, key=lambda entry: not entry.is_draft):
-        old = older_than_days is not None and entry.days_unused >= older_than_days
-        unwanted = entry.is_draft or old or (max_bytes is not None and size > max_bytes)
-        if unwanted and (checkpoints or entry.stage != CHECKPOINTS) and _remove(entry):
-            removed.append(entry)
-            size -= entry.bytes
-    return removed
+
+def _leased_keys() -> set[str]:
+    """The keys that live runs have looked up. A lease whose lock is free belongs to a dead run, and is removed."""
+    keys = set()
+    for lease_file in (Workspace().cache / "leases").glob("*.keys"):
+        try:
+            with FileLock(lease_file.with_suffix(".lock"), blocking=False):
+                lease_file.unlink(missing_ok=True)
+        except Timeout:
+            with suppress(FileNotFoundError):
+                keys.update(lease_file.read_text().split())
+    return keys

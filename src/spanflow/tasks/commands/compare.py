@@ -1,34 +1,23 @@
-"""Two models, or files of their predictions, on the same questions: a summary, and a report that MLflow keeps."""
+"""The work of `spanflow compare`: two models, or files of their predictions, on the same questions."""
 
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from spanflow.qa_model.data.formats import Columns, read_predictions
+from spanflow.qa_model.data.questions import QuestionSet
 from spanflow.qa_model.errors import SpanflowError, redact
 from spanflow.qa_model.evaluation import report, results
-from spanflow.tasks.cache import local as cache
+from spanflow.tasks.cache.local import cache_lease
+from spanflow.tasks.cache.outputs import EvalSet
 from spanflow.tasks.commands.evaluate import questions_to_score
 from spanflow.tasks.registry import tracking
 from spanflow.tasks.registry.model_ref import ModelRef
-from spanflow.tasks.registry.predictions import EvalSet, model_report
-from spanflow.tasks.registry.versions import Version
+from spanflow.tasks.registry.predictions import model_report
 
-
-def _contender(text: str, name: str) -> ModelRef | Path:
-    path = Path(text).expanduser()
-    return path if path.is_file() or text.lower().endswith((".json", ".json.gz")) else ModelRef.resolve(text, name)
-
-
-def _exam(contenders: Sequence[ModelRef | Path], data: Sequence[str], columns: Columns, scratch: Path) -> EvalSet:
-    if data:
-        questions_to_score(data, columns).kept.write(scratch)
-        return EvalSet.at(scratch)
-    for contender in reversed(contenders):
-        if isinstance(contender, ModelRef) and isinstance(contender.source, Version):
-            return EvalSet.at(contender.source.download("test", scratch))
-    raise SpanflowError("Neither side is a registered version with a test set of its own, so give one with --data.")
+Contender = ModelRef | Path  # a model, or a file of predictions
 
 
 def compare(
@@ -39,33 +28,66 @@ def compare(
     columns: Columns,
     offload: Callable[[Sequence[ModelRef], EvalSet], object] | None = None,
 ) -> tuple[dict[str, Any], str]:
-    """The summary and the report. Without `data`, the questions are B's test set, or failing that A's.
+    """Return the summary and the HTML report, which MLflow also keeps.
 
-    `offload` may have the models' answers put in the cache by another machine.
+    Without `data`, the questions are B's test set, or failing that A's. `offload` may have another machine put the
+    models' answers in the cache first.
     """
-    contenders = [_contender(text, tracking.check_name(name)) for text in (a, b)]
-    with tempfile.TemporaryDirectory() as scratch:
-        exam = _exam(contenders, data, columns, Path(scratch))
+    tracking.check_name(name)
+    contenders = [_resolve(a, name), _resolve(b, name)]
+    with _test_set(contenders, data, columns) as test_set:
         if offload:
-            offload([each for each in contenders if isinstance(each, ModelRef)], exam)
-        questions, sides = exam.questions(), []
-        for contender in contenders:
-            if isinstance(contender, Path):
-                table = results.of_predictions(questions, read_predictions(contender))
-                sides.append(report.ModelReport(contender.name.removesuffix(".json"), table))
-            else:
-                with cache.leased():
-                    sides.append(model_report(contender, exam))
-    summary = report.comparison(*sides)
-    page = report.render(questions, sides, summary)
+            offload([contender for contender in contenders if isinstance(contender, ModelRef)], test_set)
+        questions = test_set.questions()
+        reports = [_report(contender, test_set, questions) for contender in contenders]
+    summary = report.comparison(*reports)
+    html = report.render(questions, reports, summary)
+    run_id, report_address = _log_to_mlflow(name, reports, summary, html)
+    return {**summary, "run_id": run_id, "report": redact(report_address)}, html
 
-    with tracking.connected() as client:
-        labels = {"a": sides[0].label, "b": sides[1].label, "verdict": summary["verdict"]}
-        title = f"compare {labels['a']} with {labels['b']}"
-        run = client.create_run(tracking.experiment(client, name), tags=labels, run_name=title).info
-        tracking.log_metrics(client, run.run_id, [{key: summary[key] for key in ("delta_f1", "f1_a", "f1_b", "p")}])
-        client.log_text(run.run_id, page, "report.html")
+
+def _resolve(text: str, name: str) -> Contender:
+    path = Path(text).expanduser()
+    if path.is_file() or text.lower().endswith((".json", ".json.gz")):
+        return path
+    return ModelRef.resolve(text, name)
+
+
+@contextmanager
+def _test_set(contenders: Sequence[Contender], data: Sequence[str], columns: Columns) -> Iterator[EvalSet]:
+    if data:
+        with tempfile.TemporaryDirectory() as scratch:
+            questions_to_score(data, columns).kept.write(Path(scratch))
+            yield EvalSet.from_folder(Path(scratch))
+        return
+    versions = [model.version for model in contenders if isinstance(model, ModelRef) and model.version]
+    if not versions:
+        raise SpanflowError("Neither side is a registered version with a test set of its own, so give one with --data.")
+    with versions[-1].test_set() as test_set:
+        yield test_set
+
+
+def _report(contender: Contender, test_set: EvalSet, questions: QuestionSet) -> report.ModelReport:
+    if isinstance(contender, Path):
+        table = results.of_predictions(questions, read_predictions(contender))
+        return report.ModelReport(label=contender.name.removesuffix(".json"), results=table)
+    with cache_lease():
+        return model_report(contender, test_set)
+
+
+def _log_to_mlflow(name: str, reports: list[report.ModelReport], summary: dict[str, Any], html: str) -> tuple[str, str]:
+    """Return the id of the comparison's run, and where its report can be opened."""
+    a, b = reports
+    with tracking.connect() as client:
+        run = client.create_run(
+            tracking.get_or_create_experiment(client, name),
+            tags={"a": a.label, "b": b.label, "verdict": summary["verdict"]},
+            run_name=f"compare {a.label} with {b.label}",
+        ).info
+        metrics = {metric: summary[metric] for metric in ("delta_f1", "f1_a", "f1_b", "p")}
+        tracking.log_metrics(client, run.run_id, [metrics])
+        client.log_text(run.run_id, html, "report.html")
         client.set_terminated(run.run_id)
-        in_browser = f"{client.tracking_uri}/#/experiments/{run.experiment_id}/runs/{run.run_id}/artifacts"
-    where = in_browser if in_browser.startswith("http") else f"{run.artifact_uri}/report.html"
-    return {**summary, "run_id": run.run_id, "report": redact(where)}, page
+    if client.tracking_uri.startswith("http"):
+        return run.run_id, f"{client.tracking_uri}/#/experiments/{run.experiment_id}/runs/{run.run_id}/artifacts"
+    return run.run_id, f"{run.artifact_uri}/report.html"

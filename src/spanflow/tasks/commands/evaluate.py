@@ -1,4 +1,4 @@
-"""Scoring a model on any source. It only reads: it needs no workspace, and makes none."""
+"""The work of `spanflow evaluate`: scoring a model on any source. It needs no workspace, and makes none."""
 
 import logging
 from collections.abc import Sequence
@@ -12,18 +12,20 @@ from spanflow.tasks.registry.model_ref import ModelRef
 log = logging.getLogger(__name__)
 
 
+def evaluate_model(model: ModelRef, sources: Sequence[str], columns: Columns) -> dict[str, Any]:
+    from spanflow.qa_model.evaluation.evaluate import evaluate_reader
+
+    checked = questions_to_score(sources, columns)
+    reader = model.reader(abstain=checked.kept.has_unanswerable)
+    _, scores, cost = evaluate_reader(reader, checked.kept)
+    return {"model": model.label, **scores, **cost, "rejected": len(checked.rejected)}
+
+
 def questions_to_score(sources: Sequence[str], columns: Columns) -> CheckResult:
+    """Read labelled questions, and refuse them if more than half cannot be scored."""
     with readable(sources, test=True) as files:
         checked = check(files, columns, to_score=True)
     checked.require(0.5, "half")
     if checked.rejected:
         log.warning("%d questions cannot be scored. `spanflow check` says why.", len(checked.rejected))
     return checked
-
-
-def evaluate_model(model: ModelRef, sources: Sequence[str], columns: Columns) -> dict[str, Any]:
-    from spanflow.qa_model.evaluation.evaluate import evaluate_reader
-
-    checked = questions_to_score(sources, columns)
-    _, scores, cost = evaluate_reader(model.reader(abstain=checked.kept.has_unanswerable), checked.kept)
-    return {"model": model.label, **scores, **cost, "rejected": len(checked.rejected)}

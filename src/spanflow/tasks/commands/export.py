@@ -1,4 +1,4 @@
-"""Exporting a model, with what the registry knows of it for its card."""
+"""The work of `spanflow export`: writing a model out, with what the registry knows of it in its model card."""
 
 import tempfile
 from pathlib import Path
@@ -9,27 +9,39 @@ from spanflow.qa_model.inference import export
 from spanflow.tasks.registry.model_ref import ModelRef
 from spanflow.tasks.registry.versions import Version
 
-_SCORES = ("f1", "exact_match", "total", "calibration_error", "seen_questions")
+_CARD_SCORES = ("f1", "exact_match", "total", "calibration_error", "seen_questions")
 
 
-def _sections(version: Version) -> dict[str, dict[str, Any]]:
-    params, metrics = dict(sorted(version.params().items())), version.metrics()
-    scores = {name: round(value, 2) for name in _SCORES if (value := metrics.get(name)) is not None}
-    return {
-        "Scores on its test set": scores | {"total": int(metrics["total"])},
-        "Data": {name.removeprefix("data."): value for name, value in params.items() if name.startswith("data.")},
-        "Settings": {name: value for name, value in params.items() if not name.startswith("data.")},
-    }
-
-
-def export_model(model: ModelRef, out: Path, form: export.Format) -> dict[str, Any]:
+def export_model(model: ModelRef, out: Path, export_format: export.Format) -> dict[str, Any]:
+    """The files are written beside `out` and moved in at the end, so a failure leaves nothing behind."""
     out = out.expanduser().resolve()
-    if out.exists() and not (out.is_dir() and not any(out.iterdir())):
+    is_empty_folder = out.is_dir() and not any(out.iterdir())
+    if out.exists() and not is_empty_folder:
         raise SpanflowError(f"{out} exists and is not an empty folder. Nothing is overwritten: name another.")
-    sections = _sections(model.source) if isinstance(model.source, Version) else {}
+    sections = _card_sections(model.version) if model.version else {}
     out.parent.mkdir(parents=True, exist_ok=True)
-    with model.bundle() as bundle, tempfile.TemporaryDirectory(".partial", ".", out.parent) as draft:
-        export.export(bundle, Path(draft), form, model.label, sections)
+    with (
+        model.bundle() as bundle,
+        tempfile.TemporaryDirectory(prefix=".", suffix=".partial", dir=out.parent) as scratch,
+    ):
+        staging = Path(scratch)
+        export.export(bundle, staging, export_format, model.label, sections)
         out.mkdir(exist_ok=True)
-        files = sorted(path.rename(out / path.name).name for path in Path(draft).iterdir())
-    return {"model": model.label, "format": form, "out": str(out), "files": files}
+        files = sorted(path.name for path in staging.iterdir())
+        for name in files:
+            (staging / name).rename(out / name)
+    return {"model": model.label, "format": export_format, "out": str(out), "files": files}
+
+
+def _card_sections(version: Version) -> dict[str, dict[str, Any]]:
+    metrics = version.metrics()
+    scores = {name: round(metrics[name], 2) for name in _CARD_SCORES if name in metrics}
+    scores["total"] = int(metrics["total"])
+    data = {}
+    settings = {}
+    for name, value in sorted(version.params().items()):
+        if name.startswith("data."):
+            data[name.removeprefix("data.")] = value
+        else:
+            settings[name] = value
+    return {"Scores on its test set": scores, "Data": data, "Settings": settings}

@@ -1,4 +1,4 @@
-"""Predictions for files of questions."""
+"""The work of `spanflow predict`: answering files of questions."""
 
 import shutil
 from collections.abc import Callable, Sequence
@@ -8,7 +8,7 @@ from typing import Any
 from spanflow.data.outputs import destination
 from spanflow.data.sources import readable
 from spanflow.qa_model.data.formats import Columns
-from spanflow.qa_model.data.formats.writers import ending
+from spanflow.qa_model.data.formats.writers import output_format
 from spanflow.qa_model.errors import SpanflowError, redact
 from spanflow.qa_model.inference.batch import OFFICIAL, BatchPredictor
 from spanflow.tasks.registry.model_ref import ModelRef
@@ -23,17 +23,23 @@ def predict(
     columns: Columns,
     offload: Callable[[ModelRef, BatchPredictor, bool], Path | None] | None = None,
 ) -> dict[str, Any]:
-    """`offload` may have the file written by another machine, and then says where it is."""
+    """Write the answers to `out`, and return counts. `offload` may have another machine write them, and say where."""
     if not sources:
         raise SpanflowError("There is nothing to predict: `data` names no source.")
-    form = ending(out, also=[OFFICIAL])
-    with destination(out, sources) as path, readable(sources, test=True) as files:
-        job = BatchPredictor(files, columns, form, top_k)
-        job.validate()
-        written = offload(model, job, abstain) if offload else None
-        if written:
-            shutil.copyfile(written, path)
+    out_format = output_format(out, also=[OFFICIAL])
+    with destination(out, sources) as out_path, readable(sources, test=True) as files:
+        predictor = BatchPredictor(files, columns, out_format, top_k)
+        predictor.validate()
+        written_elsewhere = offload(model, predictor, abstain) if offload else None
+        if written_elsewhere:
+            shutil.copyfile(written_elsewhere, out_path)
         else:
-            job.write(model.reader(abstain, job.characters), path)
-    counts = {"total": job.total, "answered": job.total - job.failed, "failed": job.failed}
-    return {"model": model.label, "out": redact(out), **counts, "errors": [note._asdict() for note in job.errors]}
+            predictor.write(model.reader(abstain, characters=predictor.characters), out_path)
+    return {
+        "model": model.label,
+        "out": redact(out),
+        "total": predictor.total,
+        "answered": predictor.total - predictor.failed,
+        "failed": predictor.failed,
+        "errors": [issue._asdict() for issue in predictor.errors],
+    }

@@ -1,8 +1,8 @@
-"""Who was champion, when and why: a log in MLflow that is also the lock on the `champion` alias.
+"""The history of a model's champion: who it was, when and why. It is a log in MLflow, and also the lock on the alias.
 
-MLflow's aliases have no compare-and-swap, but a run's parameter can be written only once. So entry N is parameter N of
-the model's history run, and of two runs on any hosts that decide against the same champion, only one can write it. The
-alias then follows the log, and whoever comes next finishes that if the writer died first.
+MLflow's aliases have no compare-and-swap, but a run's param can be written only once. So entry N of the log is param N
+of a run kept for the purpose. Of two runs on any hosts that decide against the same champion, only one can write it.
+The `champion` alias then follows the log, and if the writer dies before moving it, the next caller finishes the move.
 """
 
 from __future__ import annotations
@@ -17,44 +17,47 @@ from pydantic_core import from_json
 
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.tasks.registry import tracking
-from spanflow.tasks.registry import versions as registry
+from spanflow.tasks.registry.versions import find_registered_model, get_aliases
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
-_RUN_TAG = "spanflow.history"
-_APPLIED_TAG = "spanflow.applied"  # how many entries the alias is known to reflect
-_MOVING_TAG = "spanflow.moving."  # set by a writer while it moves the alias, which may then briefly be out of date
-_LONGEST_ENTRY = 6000  # characters in a parameter
-_LONGEST_MOVE = 600  # seconds, after which that writer is taken for dead
+_RUN_TAG = "spanflow.history"  # on the registered model: the id of the run that holds the log
+_APPLIED_TAG = "spanflow.applied"  # on that run: how many entries the alias is known to reflect
+_MOVING_TAG_PREFIX = "spanflow.moving."  # set by a writer while it moves the alias, which may then be out of date
+_MAX_ENTRY_LENGTH = 6000  # the characters that MLflow keeps of a param
+_MAX_MOVE_SECONDS = 600  # after which that writer is taken for dead
+
+
+def _short_id() -> str:
+    return uuid.uuid4().hex[:12]
 
 
 class HistoryEntry(BaseModel):
+    """One decision about a version, by the gate or by a person."""
+
     outcome: Literal["promoted", "held", "rolled back"]
     version: int
     reason: str
     by: Literal["gate", "hand"] = "hand"
-    case: str | None = None  # what the gate judged, so that it judges it once
+    case: str | None = None  # a digest of the version, test set and rules, so that the gate judges them only once
     during_hold: bool = False
     flow_run: str | None = None
     delta_f1: float | None = None
     interval: tuple[float, float] | None = None
     at: datetime = Field(default_factory=lambda: datetime.now(UTC).replace(microsecond=0))
-    id: str = Field(default_factory=lambda: uuid.uuid4().hex[:12])  # MLflow lets an equal value be written twice
-
-
-def _new_log(client: MlflowClient, name: str) -> str:
-    run_id = client.create_run(tracking.experiment(client, name), run_name="champion history").info.run_id
-    client.set_terminated(run_id)
-    return run_id
+    id: str = Field(default_factory=_short_id)  # makes entries differ, as MLflow lets an equal value be written twice
 
 
 class History:
+    """The log of one registered model, as it was when last read."""
+
     def __init__(self, client: MlflowClient, name: str) -> None:
         from mlflow.exceptions import MlflowException
 
-        self.client, self.name = client, name
-        model = registry.registered_model(client, name)
+        self.client = client
+        self.name = name
+        model = find_registered_model(client, name)
         if not model or _RUN_TAG not in model.tags:
             raise SpanflowError(f"spanflow has registered no model named {name!r}.")
         self.run_id = model.tags[_RUN_TAG]
@@ -63,23 +66,27 @@ class History:
         except MlflowException as error:
             if error.error_code != "RESOURCE_DOES_NOT_EXIST":
                 raise
-            self.run_id = _new_log(client, name)  # `mlflow gc` has removed it, so a new one goes on from the alias
+            # `mlflow gc` has removed the log, so a new one goes on from the alias.
+            self.run_id = _create_log_run(client, name)
             client.set_registered_model_tag(name, _RUN_TAG, self.run_id)
             self.read()
 
     @classmethod
     def create(cls, client: MlflowClient, name: str) -> Self:
-        """The model is made together with the tag that names its history, so that racing runs agree on one."""
+        """Make the registered model and its log, unless they exist.
+
+        The model is made together with the tag that names its log, so that racing runs agree on one.
+        """
         from mlflow.exceptions import MlflowException
 
-        model = registry.registered_model(client, name)
+        model = find_registered_model(client, name)
         if not model or _RUN_TAG not in model.tags:
-            run_id = _new_log(client, name)
+            run_id = _create_log_run(client, name)
             try:
                 if model:
                     client.set_registered_model_tag(name, _RUN_TAG, run_id)
                 else:
-                    client.create_registered_model(name, {_RUN_TAG: run_id})
+                    client.create_registered_model(name, tags={_RUN_TAG: run_id})
             except MlflowException as error:
                 if error.error_code != "RESOURCE_ALREADY_EXISTS":
                     raise
@@ -88,26 +95,26 @@ class History:
 
     def read(self) -> None:
         run = self.client.get_run(self.run_id)
-        values = (value for _, value in sorted(run.data.params.items()))  # MLflow has cut off any that was too long
-        self.entries = [
-            HistoryEntry.model_validate(from_json(each, allow_partial="trailing-strings")) for each in values
-        ]
-        self.applied = int(run.data.tags.get(_APPLIED_TAG, 0))
-        writers = (float(since) for tag, since in run.data.tags.items() if tag.startswith(_MOVING_TAG))
-        self.moving = any(time.time() - since < _LONGEST_MOVE for since in writers)
-        self.deleted = run.info.lifecycle_stage == "deleted"
+        self.entries: list[HistoryEntry] = []
+        for _, text in sorted(run.data.params.items()):
+            fields = from_json(text, allow_partial="trailing-strings")  # MLflow has cut off any that was too long
+            self.entries.append(HistoryEntry.model_validate(fields))
+        self._applied_entries = int(run.data.tags.get(_APPLIED_TAG, 0))
+        move_starts = [float(value) for tag, value in run.data.tags.items() if tag.startswith(_MOVING_TAG_PREFIX)]
+        self._alias_is_moving = any(time.time() - start < _MAX_MOVE_SECONDS for start in move_starts)
+        self._run_is_deleted = run.info.lifecycle_stage == "deleted"
 
     @property
     def lineage(self) -> list[int]:
-        """The champion last, after those that rollbacks would return to."""
-        line: list[int] = []
+        """The versions that rollbacks would return to, oldest first, and last the champion."""
+        champions: list[int] = []
         for entry in self.entries:
             if entry.outcome == "rolled back":
-                while line[-1] != entry.version:
-                    line.pop()
-            elif entry.outcome == "promoted" and line[-1:] != [entry.version]:
-                line.append(entry.version)
-        return line
+                while champions[-1] != entry.version:
+                    champions.pop()
+            elif entry.outcome == "promoted" and champions[-1:] != [entry.version]:
+                champions.append(entry.version)
+        return champions
 
     @property
     def champion(self) -> int | None:
@@ -115,47 +122,66 @@ class History:
 
     @property
     def hold(self) -> HistoryEntry | None:
-        """The rollback that is keeping the gate shut."""
-        last = next((entry for entry in reversed(self.entries) if entry.outcome != "held"), None)
-        return last if last and last.outcome == "rolled back" else None
+        """The rollback that is stopping automatic promotion, if no promotion by hand has followed it."""
+        moves = [entry for entry in self.entries if entry.outcome != "held"]
+        if moves and moves[-1].outcome == "rolled back":
+            return moves[-1]
+        return None
 
     def append(self, entry: HistoryEntry) -> bool:
-        """False if someone else has written since the last read: what was decided on is then out of date."""
+        """Add the entry, and move the alias to match.
+
+        Return False if someone else has written since the last read. The caller must then decide again.
+        """
         from mlflow.exceptions import MlflowException
 
-        place, text = len(self.entries), entry.model_dump_json(exclude_none=True)
-        if len(text) > _LONGEST_ENTRY:
+        text = entry.model_dump_json(exclude_none=True)
+        if len(text) > _MAX_ENTRY_LENGTH:
             raise SpanflowError("The reason is too long for MLflow, which keeps about 5,000 characters.")
+        index = len(self.entries)
         try:
-            self.client.log_param(self.run_id, f"{place + 1:06d}", text)
+            self.client.log_param(self.run_id, f"{index + 1:06d}", text)
         except MlflowException:
             self.read()
-            if len(self.entries) == place:
+            if len(self.entries) == index:  # nobody else wrote it, so this is a real failure
                 raise
         self.reconcile()
-        return self.entries[place].id == entry.id
+        return self.entries[index].id == entry.id
 
     def reconcile(self) -> None:
         """Make the alias and the log agree. An alias that someone has moved in MLflow itself is taken as meant."""
         self.read()
-        if self.deleted:
+        if self._run_is_deleted:
             self.client.restore_run(self.run_id)
-        before, moving = len(self.entries), self.moving
-        alias = registry.aliases(self.name).get("champion")
+
+        # The log is read on both sides of the alias, to tell another writer at work from a move by hand.
+        entries_before = len(self.entries)
+        was_moving = self._alias_is_moving
+        alias = get_aliases(self.name).get("champion")
         self.read()
-        astray = alias is not None and alias != self.champion
-        unapplied = any(entry.outcome != "held" for entry in self.entries[self.applied :])
-        if unapplied or (astray and (moving or self.moving or len(self.entries) != before)):
+        other_writer = was_moving or self._alias_is_moving or len(self.entries) != entries_before
+
+        disagrees = alias is not None and alias != self.champion
+        has_unapplied_move = any(entry.outcome != "held" for entry in self.entries[self._applied_entries :])
+        if has_unapplied_move or (disagrees and other_writer):
             self._move_alias()
-        elif alias and astray:
+        elif alias and disagrees:
             self.append(HistoryEntry(outcome="promoted", version=alias, reason="the alias was moved in MLflow"))
 
     def _move_alias(self) -> None:
-        mark, applied = _MOVING_TAG + uuid.uuid4().hex[:12], 0
-        self.client.set_tag(self.run_id, mark, str(time.time()))
+        """Point the alias at the log's champion, again and again until no new entry has come meanwhile."""
+        moving_tag = _MOVING_TAG_PREFIX + _short_id()
+        self.client.set_tag(self.run_id, moving_tag, str(time.time()))
+        applied = 0
         while applied != len(self.entries):
             applied = len(self.entries)
             self.client.set_registered_model_alias(self.name, "champion", str(self.champion))
             self.read()
         self.client.set_tag(self.run_id, _APPLIED_TAG, str(applied))
-        self.client.delete_tag(self.run_id, mark)
+        self.client.delete_tag(self.run_id, moving_tag)
+
+
+def _create_log_run(client: MlflowClient, name: str) -> str:
+    run = client.create_run(tracking.get_or_create_experiment(client, name), run_name="champion history")
+    client.set_terminated(run.info.run_id)
+    return run.info.run_id

@@ -1,4 +1,4 @@
-"""What MODEL means: a version, an alias, a `models:/` URI, a bundle folder, or `hf:NAME`."""
+"""Resolving the MODEL that a user names: a version, an alias, a `models:/` URI, a bundle's folder, or `hf:NAME`."""
 
 from __future__ import annotations
 
@@ -8,65 +8,67 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from spanflow import DEFAULT_NAME
 from spanflow.qa_model.cpu import seconds_to_read
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.files import folder_digests, value_digest
 from spanflow.qa_model.hub import revision_of
-from spanflow.tasks.registry import versions as registry
-from spanflow.tasks.registry.versions import Version
+from spanflow.tasks.registry.versions import BUNDLE_ARTIFACT, Version, get_version
 from spanflow.workspace import Workspace
 
 if TYPE_CHECKING:
     from spanflow.qa_model.inference.reader import Reader
     from spanflow.tasks.cache.local import StageOutput
 
-_USUAL_PARAMETERS = 100_000_000  # of a base-sized encoder
+_MODELS_URI = re.compile(r"models:/(?P<name>[^/@]+)[/@](?P<version>.+)")
+_BASE_SIZE_PARAMETERS = 100_000_000  # assumed of an encoder whose size is not known
 _SECONDS_TO_START_A_GPU = 2
-
-
-def names_a_version(text: str, within: Path) -> bool:
-    """A number or an alias. Any but the two usual aliases gives way to a folder of that name."""
-    usual = text.isdecimal() or text in ("champion", "challenger")
-    return usual or bool(re.fullmatch(r"[\w-]+", text) and not (within / text).is_dir())
 
 
 @dataclass(frozen=True)
 class ModelRef:
-    """Known by the digest of its content, so that cached answers are found without fetching it."""
+    """A reference to a trained model. It has the digest of the model's files, so cache keys need no download."""
 
     label: str
     digest: str
     source: Version | Path | str  # a string names a Hugging Face reader
 
     @classmethod
-    def of_version(cls, version: Version) -> Self:
-        return cls(str(version), version.tag("bundle"), version)
-
-    @classmethod
-    def in_output(cls, label: str, output: StageOutput) -> Self:
-        """The bundle that a stage has made or copied."""
-        return cls(label, output.digest("bundle/"), output.path / "bundle")
-
-    @classmethod
     def resolve(cls, model: str | int | Path, name: str = DEFAULT_NAME) -> Self:
+        """`name` is the registered model that a bare number or alias belongs to."""
         text = str(model)
         if text.startswith("hf:"):
-            return cls(text, f"hf:{revision_of(text[3:])}", text[3:])
-        if uri := re.fullmatch(r"models:/([^/@]+)[/@](.+)", text):
-            return cls.of_version(registry.get(*uri.groups()))
+            repository = text.removeprefix("hf:")
+            return cls(label=text, digest=f"hf:{revision_of(repository)}", source=repository)
+        uri = _MODELS_URI.fullmatch(text)
+        if uri:
+            return cls.from_version(get_version(uri["name"], uri["version"]))
+        if not isinstance(model, Path) and is_number_or_alias(text, relative_to=Path()):
+            return cls.from_version(get_version(name, text))
         folder = Path(text).expanduser()
-        if not isinstance(model, Path) and names_a_version(text, Path()):
-            return cls.of_version(registry.get(name, text))
         if not folder.is_dir():
             raise SpanflowError(f"There is no folder {text}. A model from the Hugging Face hub is written hf:{text}.")
-        return cls(folder.resolve().name, value_digest(folder_digests(folder)), folder)
+        return cls(label=folder.resolve().name, digest=value_digest(folder_digests(folder)), source=folder)
+
+    @classmethod
+    def from_version(cls, version: Version) -> Self:
+        return cls(label=str(version), digest=version.tag("bundle"), source=version)
+
+    @classmethod
+    def from_output(cls, label: str, output: StageOutput[Any]) -> Self:
+        """The bundle that a stage has made or copied."""
+        return cls(label=label, digest=output.digest("bundle/"), source=output.path / "bundle")
+
+    @property
+    def version(self) -> Version | None:
+        """Its version, if it is from the registry."""
+        return self.source if isinstance(self.source, Version) else None
 
     @contextmanager
     def bundle(self) -> Iterator[Path]:
-        """Its folder, for as long as the block lasts."""
+        """The folder of its bundle, fetched if need be for as long as the block lasts."""
         if isinstance(self.source, Path):
             yield self.source
             return
@@ -74,9 +76,10 @@ class ModelRef:
             if isinstance(self.source, str):
                 from spanflow.qa_model.inference.hf_import import import_hf_reader
 
-                import_hf_reader(self.source, folder := Path(scratch))
+                folder = Path(scratch)
+                import_hf_reader(self.source, folder)
             else:
-                folder = self.source.download(registry.BUNDLE, Path(scratch))
+                folder = self.source.download(BUNDLE_ARTIFACT, Path(scratch))
                 if value_digest(folder_digests(folder)) != self.digest:
                     raise SpanflowError(f"The files of {self.label} are not those that were registered: restore them.")
             yield folder
@@ -84,33 +87,44 @@ class ModelRef:
     def gpu_parameters(self) -> int:
         """About how many parameters a GPU would run for it, found without fetching it. 0 if a GPU would not help."""
         if isinstance(self.source, str):
-            return _USUAL_PARAMETERS
+            return _BASE_SIZE_PARAMETERS
         if isinstance(self.source, Path):
             from spanflow.qa_model.bundle import gpu_parameters
 
             return gpu_parameters(self.source)
         metrics = self.source.metrics()
-        word_model = self.source.params().get("model.architecture", "transformer") != "transformer"
-        if word_model or "int8_validation_f1" in metrics:
+        is_word_model = self.source.params().get("model.architecture", "transformer") != "transformer"
+        serves_int8 = "int8_validation_f1" in metrics
+        if is_word_model or serves_int8:
             return 0
-        return int(metrics.get("parameters", _USUAL_PARAMETERS))
+        return int(metrics.get("parameters", _BASE_SIZE_PARAMETERS))
 
     def reader(self, abstain: bool = False, characters: int | None = None) -> Reader:
-        """`abstain` is for a Hugging Face reader, as a bundle knows for itself.
+        """Load the model in the form that serves: its int8 form, if it has one.
 
-        If it is to read only so many `characters`, a GPU is used only if that repays starting it.
+        `abstain` lets a Hugging Face reader give no answer; a bundle knows for itself whether it may. If the reader is
+        to read only so many `characters`, a GPU is used only if that repays starting it.
         """
         from spanflow.qa_model.inference.reader import Reader
 
         device = Workspace().device
         if device == "auto" and characters is not None:
-            quick = seconds_to_read(characters, self.gpu_parameters()) < _SECONDS_TO_START_A_GPU
-            device = "cpu" if quick else device
+            seconds_on_cpu = seconds_to_read(characters, self.gpu_parameters())
+            if seconds_on_cpu < _SECONDS_TO_START_A_GPU:
+                device = "cpu"
         if isinstance(self.source, str):
-            return Reader.from_hugging_face(self.source, device, abstain)
+            return Reader.from_hugging_face(self.source, device, abstain=abstain)
         with self.bundle() as folder:
             return Reader.load(folder, device, full=False)
 
 
+def is_number_or_alias(text: str, relative_to: Path) -> bool:
+    """Whether `text` names a version. Any alias but the two usual ones gives way to a folder of that name."""
+    if text.isdecimal() or text in ("champion", "challenger"):
+        return True
+    return bool(re.fullmatch(r"[\w-]+", text)) and not (relative_to / text).is_dir()
+
+
 def load(model: str | int | Path = "champion", name: str = DEFAULT_NAME, abstain: bool = False) -> Reader:
+    """Load a model to answer with: a version, an alias, a `models:/` URI, a bundle's folder, or `hf:NAME`."""
     return ModelRef.resolve(model, name).reader(abstain)

@@ -3,75 +3,55 @@
 from __future__ import annotations
 
 import tempfile
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING
 
-from spanflow.qa_model.files import folder_digests, read_json, value_digest
+from spanflow.qa_model.files import read_json
 from spanflow.tasks.cache.keys import READER_LIBRARIES, CacheKey
-from spanflow.tasks.cache.local import StageOutput, cached
+from spanflow.tasks.cache.outputs import EvalSet, Evaluation, EvaluationMetadata
 from spanflow.tasks.registry.model_ref import ModelRef
-from spanflow.tasks.registry.versions import Version
 
 if TYPE_CHECKING:
-    import polars as pl
-
-    from spanflow.qa_model.data.questions import QuestionSet
     from spanflow.qa_model.evaluation.report import ModelReport
 
 
-@dataclass(frozen=True)
-class EvalSet:
-    """A test set on disk."""
+def cached_evaluation(model: ModelRef, test_set: EvalSet) -> Evaluation:
+    """The model's answers and scores, which are computed here unless the cache has them."""
 
-    folder: Path
-    digest: str
-
-    @classmethod
-    def at(cls, folder: Path) -> Self:
-        return cls(folder, value_digest(folder_digests(folder)))
-
-    def questions(self) -> QuestionSet:
-        from spanflow.qa_model.data.questions import QuestionSet
-
-        return QuestionSet.read(self.folder)
-
-
-def cached_results(model: ModelRef, exam: EvalSet) -> StageOutput:
-    """`results.parquet` has a row for each question. The facts are the "scores", and the "cost" in speed and size."""
-
-    def build(out: Path) -> dict[str, Any]:
+    def build(out: Path) -> EvaluationMetadata:
         from spanflow.qa_model.evaluation.evaluate import evaluate_reader
 
-        questions = exam.questions()
-        results, scores, cost = evaluate_reader(model.reader(abstain=questions.has_unanswerable), questions)
+        questions = test_set.questions()
+        reader = model.reader(abstain=questions.has_unanswerable)
+        results, scores, cost = evaluate_reader(reader, questions)
         results.write_parquet(out / "results.parquet")
-        return {"scores": scores, "cost": cost}
+        return EvaluationMetadata(scores=scores, cost=cost)
 
-    return cached(answers_recipe(model, exam), build)
-
-
-def answers_recipe(model: ModelRef, exam: EvalSet) -> CacheKey:
-    inputs = {"model": model.digest, "questions": exam.digest}
-    return CacheKey.of("evaluate", "spanflow.qa_model.evaluation.evaluate", READER_LIBRARIES, inputs, {})
+    return Evaluation.get_or_build(evaluation_key(model, test_set), build)
 
 
-def results_of(output: StageOutput) -> pl.DataFrame:
-    import polars as pl
+def evaluation_key(model: ModelRef, test_set: EvalSet) -> CacheKey:
+    return CacheKey.for_code(
+        "evaluate",
+        module="spanflow.qa_model.evaluation.evaluate",
+        libraries=READER_LIBRARIES,
+        inputs={"model": model.digest, "questions": test_set.digest},
+    )
 
-    return pl.read_parquet(output.path / "results.parquet", glob=False)
 
-
-def model_report(model: ModelRef, exam: EvalSet) -> ModelReport:
-    """The model's results, with all that the registry knows of it."""
+def model_report(model: ModelRef, test_set: EvalSet) -> ModelReport:
+    """The model's results on the test set, with all that the registry knows of it, for an HTML report."""
     from spanflow.qa_model.evaluation.report import ModelReport
 
-    output = cached_results(model, exam)
-    results = results_of(output)
-    if not isinstance(model.source, Version):
-        return ModelReport(model.label, results, output.facts["cost"])
+    evaluation = cached_evaluation(model, test_set)
+    if not model.version:
+        return ModelReport(label=model.label, results=evaluation.results(), facts=evaluation.metadata.cost)
     with tempfile.TemporaryDirectory() as scratch:
-        histograms, curve = (
-            read_json(model.source.download(f"{name}.json", Path(scratch))) for name in ("histograms", "curve")
+        return ModelReport(
+            label=model.label,
+            results=evaluation.results(),
+            facts=evaluation.metadata.cost,
+            settings=model.version.params(),
+            histograms=read_json(model.version.download("histograms.json", Path(scratch))),
+            curve=read_json(model.version.download("curve.json", Path(scratch))),
         )
-    return ModelReport(model.label, results, output.facts["cost"], model.source.params(), histograms, curve)

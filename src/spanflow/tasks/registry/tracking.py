@@ -1,4 +1,4 @@
-"""The connection to MLflow, and the one run that records each training."""
+"""The connection to MLflow, and the runs that record trainings."""
 
 from __future__ import annotations
 
@@ -14,31 +14,47 @@ from spanflow.workspace import Workspace
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
+    from mlflow.entities import Run
 
-KEY_TAG = "spanflow.key"
+KEY_TAG = "spanflow.key"  # the cache key of the training that a run or a version records
 WEIGHTS_PARAM = "weights"
-_COLLISION = re.compile("UniqueViolation|UNIQUE constraint failed|Duplicate entry")
+_UNIQUE_VIOLATION = re.compile("UniqueViolation|UNIQUE constraint failed|Duplicate entry")  # PostgreSQL, SQLite, MySQL
 
 
 class WriteConflictError(UnavailableError):
-    """MLflow looks before it inserts, so of two runs that make the same alias or tag at once, one is refused."""
+    """Two runs made the same alias or tag at once. MLflow looks before it inserts, so it refused one of them."""
 
 
-def check_name(name: str) -> str:
-    """A name goes into MLflow's search filters, which have no escapes."""
-    if not re.fullmatch(r"\w[\w. -]{0,127}", name):
-        raise SpanflowError(f"A model name has letters, digits, spaces, '.', '-' and '_' only, unlike {name!r}.")
-    return name
+@contextmanager
+def connect() -> Iterator[MlflowClient]:
+    """A client for MLflow's server, or else for the workspace's own database. Its errors become spanflow's."""
+    from mlflow import MlflowClient
+    from mlflow.exceptions import MlflowException
+    from requests import RequestException
+
+    uri = Workspace().address("MLFLOW_TRACKING_URI") or embedded_uri()
+    try:
+        yield MlflowClient(tracking_uri=uri, registry_uri=uri)
+    except (MlflowException, RequestException) as error:
+        if _UNIQUE_VIOLATION.search(str(error)):
+            raise WriteConflictError(f"MLflow at {uri} had the same write from another run: {error}") from None
+        if isinstance(error, RequestException) or error.get_http_status_code() >= 500:
+            raise UnavailableError(f"MLflow at {uri} cannot be reached or is failing: {error}") from None
+        raise SpanflowError(f"MLflow at {uri} refused a request: {error}") from None
 
 
-def exists() -> bool:
-    """Whether there is a registry to read. Asking creates nothing."""
+def registry_exists() -> bool:
+    """Whether there is a registry to read. Unlike `connect`, this creates nothing."""
     workspace = Workspace()
     return bool(workspace.address("MLFLOW_TRACKING_URI")) or workspace.database.exists()
 
 
 def embedded_uri() -> str:
-    """MLflow's first migration survives neither a race nor a kill, so it runs under a lock and a temporary name."""
+    """The address of the workspace's own MLflow database, which is made on first use.
+
+    MLflow's first migration survives neither a race nor a kill, so it runs under a lock and a temporary name. A client
+    would keep that file open and put its default experiment in the working folder, so the store is used directly.
+    """
     workspace = Workspace()
     if not workspace.database.exists():
         from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
@@ -46,80 +62,92 @@ def embedded_uri() -> str:
         with workspace.lock("registry"):
             if not workspace.database.exists():
                 workspace.artifacts.mkdir(parents=True, exist_ok=True)
-                with atomic_write(workspace.database) as draft:
-                    SqlAlchemyStore(f"sqlite:///{draft}", workspace.artifacts.as_uri()).engine.dispose()
+                with atomic_write(workspace.database) as temporary:
+                    store = SqlAlchemyStore(f"sqlite:///{temporary}", workspace.artifacts.as_uri())
+                    store.engine.dispose()
     return f"sqlite:///{workspace.database}"
 
 
-@contextmanager
-def connected() -> Iterator[MlflowClient]:
-    from mlflow import MlflowClient
-    from mlflow.exceptions import MlflowException
-    from requests import RequestException
-
-    uri = Workspace().address("MLFLOW_TRACKING_URI") or embedded_uri()
-    try:
-        yield MlflowClient(uri, uri)
-    except (MlflowException, RequestException) as error:
-        if _COLLISION.search(str(error)):
-            raise WriteConflictError(f"MLflow at {uri} had the same write from another run: {error}") from None
-        down = isinstance(error, RequestException) or error.get_http_status_code() >= 500
-        cause = "cannot be reached or is failing" if down else "refused a request"
-        raise (UnavailableError if down else SpanflowError)(f"MLflow at {uri} {cause}: {error}") from None
+def check_name(name: str) -> str:
+    """Return the model's name if it is safe in MLflow's search filters, which have no escapes."""
+    if not re.fullmatch(r"\w[\w. -]{0,127}", name):
+        raise SpanflowError(f"A model name has letters, digits, spaces, '.', '-' and '_' only, unlike {name!r}.")
+    return name
 
 
-def experiment(client: MlflowClient, name: str) -> str:
-    """A model's runs are in the experiment of the same name."""
+def get_or_create_experiment(client: MlflowClient, name: str) -> str:
+    """The id of the experiment that holds a model's runs. It has the model's name."""
     from mlflow.exceptions import MlflowException
 
-    if not (found := client.get_experiment_by_name(name)):
-        location = None if client.tracking_uri.startswith("http") else (Workspace().artifacts / name).as_uri()
-        try:  # the tag opens MLflow's pages for model training, and not those for generative AI
-            return client.create_experiment(name, location, {"mlflow.experimentKind": "custom_model_development"})
+    experiment = client.get_experiment_by_name(name)
+    if not experiment:
+        has_server = client.tracking_uri.startswith("http")
+        location = None if has_server else (Workspace().artifacts / name).as_uri()
+        # This tag opens MLflow's pages for model training, and not those for generative AI.
+        tags = {"mlflow.experimentKind": "custom_model_development"}
+        try:
+            return client.create_experiment(name, artifact_location=location, tags=tags)
         except MlflowException:
-            if not (found := client.get_experiment_by_name(name)):  # unless another run has just made it
+            experiment = client.get_experiment_by_name(name)  # another run may just have made it
+            if not experiment:
                 raise
-    if found.lifecycle_stage == "deleted":
-        client.restore_experiment(found.experiment_id)
-    return found.experiment_id
+    if experiment.lifecycle_stage == "deleted":
+        client.restore_experiment(experiment.experiment_id)
+    return experiment.experiment_id
 
 
-def run_for(client: MlflowClient, name: str, key: str, params: Mapping[str, str], weights: str | None = None) -> str:
-    """The run of this training key, which a resumed training and then its registration carry on.
+def get_or_create_run(
+    client: MlflowClient, name: str, *, key: str, params: Mapping[str, str], weights: str | None = None
+) -> str:
+    """The id of the one run that records the training with this key, through any resumes and its registration.
 
-    Two hosts can train one key to different `weights`. The first claims the run, as a parameter is written only once.
+    Two hosts can train one key to different weights. Given the digest of its `weights`, each gets a run of its own.
     """
     from mlflow.entities import Param
+
+    experiment_id = get_or_create_experiment(client, name)
+    existing = client.search_runs([experiment_id], f"tags.`{KEY_TAG}` = '{key}'", order_by=["start_time ASC"])
+    while True:
+        if existing:
+            run = existing.pop(0)
+        else:
+            run = client.create_run(experiment_id, tags={KEY_TAG: key}, run_name=f"{params['preset']}-{key[:8]}")
+        if not weights or _claim(client, run, weights):
+            break
+    missing = [Param(param, value) for param, value in params.items() if param not in run.data.params]
+    client.log_batch(run.info.run_id, params=missing)
+    return run.info.run_id
+
+
+def _claim(client: MlflowClient, run: Run, weights: str) -> bool:
+    """Claim the run for these weights, unless others have. A param can be written only once, so the first wins."""
     from mlflow.exceptions import MlflowException
 
-    experiment_id = experiment(client, name)
-    runs = client.search_runs([experiment_id], f"tags.`{KEY_TAG}` = '{key}'", order_by=["start_time ASC"])
-    while True:
-        title = f"{params['preset']}-{key[:8]}"
-        run = runs.pop(0) if runs else client.create_run(experiment_id, tags={KEY_TAG: key}, run_name=title)
-        new = {name: value for name, value in params.items() if name not in run.data.params}
-        try:
-            if weights:
-                client.log_param(run.info.run_id, WEIGHTS_PARAM, weights)
-        except MlflowException:
-            if client.get_run(run.info.run_id).data.params.get(WEIGHTS_PARAM, weights) == weights:
-                raise
-        else:
-            client.log_batch(run.info.run_id, params=[Param(*each) for each in new.items()])
-            return run.info.run_id
+    try:
+        client.log_param(run.info.run_id, WEIGHTS_PARAM, weights)
+    except MlflowException:
+        claimed_by = client.get_run(run.info.run_id).data.params.get(WEIGHTS_PARAM)
+        if claimed_by in (None, weights):  # so the write failed for another reason
+            raise
+        return False
+    return True
 
 
 def log_metrics(client: MlflowClient, run_id: str, points: Sequence[Mapping[str, float]]) -> None:
-    """Each point is a "step" and its metrics."""
+    """Log all the points in one request. Each point maps metrics to values, and may have a "step"."""
     from mlflow.entities import Metric
 
-    now = time.time_ns() // 1_000_000
-    named = ((name, value, int(point.get("step", 0))) for point in points for name, value in point.items())
-    client.log_batch(run_id, [Metric(name, value, now, step) for name, value, step in named if name != "step"])
+    timestamp = time.time_ns() // 1_000_000
+    metrics = []
+    for point in points:
+        step = int(point.get("step", 0))
+        metrics += [Metric(name, value, timestamp, step) for name, value in point.items() if name != "step"]
+    client.log_batch(run_id, metrics)
 
 
 def log_curve(client: MlflowClient, run_id: str, curve: Sequence[Mapping[str, float]]) -> None:
-    """Log the points that the run lacks, so that an outage leaves no gap and a resume no doubles."""
+    """Log the points that the run lacks, so that an outage leaves no gap and a resume no duplicates."""
     for name in ("loss", "validation_f1"):
-        logged = {metric.step for metric in client.get_metric_history(run_id, name)}
-        log_metrics(client, run_id, [point for point in curve if name in point and point["step"] not in logged])
+        logged_steps = {metric.step for metric in client.get_metric_history(run_id, name)}
+        missing = [point for point in curve if name in point and point["step"] not in logged_steps]
+        log_metrics(client, run_id, missing)

@@ -1,25 +1,32 @@
-"""Reading the versions of a model from MLflow's registry."""
+"""Reading the versions and aliases of a model from MLflow's registry."""
 
 from __future__ import annotations
 
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from spanflow.qa_model.errors import SpanflowError
+from spanflow.tasks.cache.outputs import EvalSet
 from spanflow.tasks.registry import tracking
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
     from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 
-TAG = "spanflow."
-BUNDLE = "model/artifacts/bundle"  # within a version's run
+TAG_PREFIX = "spanflow."
+BUNDLE_ARTIFACT = "model/artifacts/bundle"  # within a version's run
+_MAX_VERSIONS_SUGGESTED = 10
 
 
 @dataclass(frozen=True)
 class Version:
+    """One version of a registered model. Its files, params and metrics are those of its MLflow run."""
+
     name: str
     number: int
     run_id: str
@@ -27,10 +34,18 @@ class Version:
     tags: dict[str, str]  # those that spanflow set, without their prefix
 
     @classmethod
-    def of(cls, found: ModelVersion) -> Self:
-        created = datetime.fromtimestamp(found.creation_timestamp // 1000, UTC)
-        tags = {name.removeprefix(TAG): value for name, value in found.tags.items() if name.startswith(TAG)}
-        return cls(found.name, int(found.version), found.run_id or "", created, tags)
+    def from_mlflow(cls, version: ModelVersion) -> Self:
+        tags = {}
+        for name, value in version.tags.items():
+            if name.startswith(TAG_PREFIX):
+                tags[name.removeprefix(TAG_PREFIX)] = value
+        return cls(
+            name=version.name,
+            number=int(version.version),
+            run_id=version.run_id or "",
+            created=datetime.fromtimestamp(version.creation_timestamp // 1000, UTC),
+            tags=tags,
+        )
 
     def __str__(self) -> str:
         return f"{self.name} v{self.number}"
@@ -40,25 +55,68 @@ class Version:
         return f"models:/{self.name}/{self.number}"
 
     def tag(self, name: str) -> str:
+        """A tag that every version made by spanflow has."""
         if name not in self.tags:
-            raise SpanflowError(f"{self} was not registered by spanflow, or has lost its tag {TAG}{name}.")
+            raise SpanflowError(f"{self} was not registered by spanflow, or has lost its tag {TAG_PREFIX}{name}.")
         return self.tags[name]
 
     def download(self, artifact: str, into: Path) -> Path:
-        with tracking.connected() as client:
+        with tracking.connect() as client:
             return Path(client.download_artifacts(self.run_id, artifact, str(into)))
 
+    @contextmanager
+    def test_set(self) -> Iterator[EvalSet]:
+        """The questions that it was scored on, downloaded for as long as the block lasts."""
+        with tempfile.TemporaryDirectory() as scratch:
+            yield EvalSet.from_folder(self.download("test", Path(scratch)))
+
     def params(self) -> dict[str, Any]:
-        with tracking.connected() as client:
+        with tracking.connect() as client:
             params = client.get_run(self.run_id).data.params
         return {name: value for name, value in params.items() if name != tracking.WEIGHTS_PARAM}
 
     def metrics(self) -> dict[str, float]:
-        with tracking.connected() as client:
+        with tracking.connect() as client:
             return client.get_run(self.run_id).data.metrics
 
 
-def registered_model(client: MlflowClient, name: str) -> RegisteredModel | None:
+def list_versions(name: str) -> list[Version]:
+    """All the model's versions, oldest first."""
+    return _search(name, conditions=[])
+
+
+def version_with_key(name: str, key: str) -> Version | None:
+    """The first version that was registered with this training key."""
+    versions = _search(name, conditions=[f"tags.`{tracking.KEY_TAG}` = '{key}'"])
+    return versions[0] if versions else None
+
+
+def get_version(name: str, number_or_alias: str | int) -> Version:
+    versions = {version.number: version for version in list_versions(name)}
+    if not versions:
+        raise SpanflowError(f"No model named {name!r} is registered. `spanflow train` makes one; --name picks another.")
+    text = str(number_or_alias)
+    aliases = {} if text.isdecimal() else get_aliases(name)
+    number = int(text) if text.isdecimal() else aliases.get(text)
+    if number not in versions:
+        latest_numbers = list(versions)[-_MAX_VERSIONS_SUGGESTED:]
+        choices = ", ".join(str(choice) for choice in [*aliases, *latest_numbers])
+        raise SpanflowError(f"{name} has no version or alias {number_or_alias!r}. It has {choices}.")
+    return versions[number]
+
+
+def get_aliases(name: str) -> dict[str, int]:
+    """Each alias and its version. They are read from the model, since a search of its versions leaves them out."""
+    if not tracking.registry_exists():
+        return {}
+    with tracking.connect() as client:
+        model = find_registered_model(client, name)
+    if not model:
+        return {}
+    return {alias: int(number) for alias, number in model.aliases.items()}
+
+
+def find_registered_model(client: MlflowClient, name: str) -> RegisteredModel | None:
     from mlflow.exceptions import MlflowException
 
     try:
@@ -69,36 +127,10 @@ def registered_model(client: MlflowClient, name: str) -> RegisteredModel | None:
         raise
 
 
-def versions(name: str, also: str = "") -> list[Version]:
-    """Oldest first."""
-    if not tracking.exists():
+def _search(name: str, conditions: list[str]) -> list[Version]:
+    if not tracking.registry_exists():
         return []
-    with tracking.connected() as client:
-        found = client.search_model_versions(f"name = '{tracking.check_name(name)}'{also}")
-    return sorted(map(Version.of, found), key=lambda version: version.number)
-
-
-def with_key(name: str, key: str) -> Version | None:
-    return next(iter(versions(name, f" and tags.`{tracking.KEY_TAG}` = '{key}'")), None)
-
-
-def aliases(name: str) -> dict[str, int]:
-    """They are read from the model, since a search of its versions leaves them out."""
-    if not tracking.exists():
-        return {}
-    with tracking.connected() as client:
-        model = registered_model(client, name)
-    return {alias: int(number) for alias, number in model.aliases.items()} if model else {}
-
-
-def get(name: str, which: str | int) -> Version:
-    """By number or by alias."""
-    known = {version.number: version for version in versions(name)}
-    if not known:
-        raise SpanflowError(f"No model named {name!r} is registered. `spanflow train` makes one; --name picks another.")
-    named = {} if str(which).isdecimal() else aliases(name)
-    number = int(which) if str(which).isdecimal() else named.get(str(which))
-    if number not in known:
-        choices = ", ".join([*named, *map(str, list(known)[-10:])])
-        raise SpanflowError(f"{name} has no version or alias {which!r}. It has {choices}.")
-    return known[number]
+    query = " and ".join([f"name = '{tracking.check_name(name)}'", *conditions])
+    with tracking.connect() as client:
+        versions = [Version.from_mlflow(version) for version in client.search_model_versions(query)]
+    return sorted(versions, key=lambda version: version.number)

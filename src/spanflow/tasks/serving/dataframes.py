@@ -1,4 +1,4 @@
-"""A reader behind MLflow's interface for models, which takes and gives data frames."""
+"""A reader behind MLflow's interface for models, which takes and returns data frames."""
 
 from typing import Any
 
@@ -13,10 +13,12 @@ from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.inference.answer import ANSWER_FIELDS, as_record
 from spanflow.qa_model.inference.reader import Reader
 
-_KINDS: dict[type, DataType] = {str: DataType.string, int: DataType.long, float: DataType.double}
-_ANSWER = {name: _KINDS[kind] for name, kind in ANSWER_FIELDS.items()}
+_MLFLOW_TYPES: dict[type, DataType] = {str: DataType.string, int: DataType.long, float: DataType.double}
+_ANSWER_COLUMNS = {name: _MLFLOW_TYPES[python_type] for name, python_type in ANSWER_FIELDS.items()}
+_ANSWER_OBJECT = Object([Property(name, data_type) for name, data_type in _ANSWER_COLUMNS.items()])
+
 SIGNATURE = ModelSignature(
-    Schema(
+    inputs=Schema(
         [
             ColSpec("string", "question"),
             ColSpec("string", "context", required=False),
@@ -24,30 +26,41 @@ SIGNATURE = ModelSignature(
             ColSpec(AnyType(), "contexts", required=False),
         ]
     ),
-    Schema(
+    outputs=Schema(
         [
-            *(ColSpec(kind, name) for name, kind in _ANSWER.items()),
-            ColSpec(Array(Object([Property(name, kind) for name, kind in _ANSWER.items()])), "answers", required=False),
+            *(ColSpec(data_type, name) for name, data_type in _ANSWER_COLUMNS.items()),
+            ColSpec(Array(_ANSWER_OBJECT), "answers", required=False),
         ]
     ),
-    ParamSchema([ParamSpec("top_k", DataType.long, 1)]),
+    params=ParamSchema([ParamSpec("top_k", DataType.long, default=1)]),
 )
 
 
 class FrameReader:
+    """Answers each row of a data frame."""
+
     def __init__(self, reader: Reader) -> None:
         self.reader = reader
 
     def predict(self, frame: pd.DataFrame, params: dict[str, Any] | None = None) -> pd.DataFrame:
         """Each row has a `question`, and either a `context` or a list of `contexts`."""
         top_k = (params or {}).get("top_k", 1)
-        one, many = (frame[name] if name in frame else [None] * len(frame) for name in ("context", "contexts"))
-        contexts: list[Any] = [
-            list(each) if isinstance(each, list | np.ndarray) and len(each) else text for text, each in zip(one, many)
-        ]
         try:
-            found = self.reader.top_many(list(frame["question"]), contexts, top_k)
+            answers_by_row = self.reader.top_many(list(frame["question"]), _contexts(frame), top_k)
         except SpanflowError as error:
             raise MlflowException.invalid_parameter_value(str(error)) from None
-        columns = [*_ANSWER, *["answers"] * (top_k > 1)]
-        return pd.DataFrame([as_record(answers, top_k) for answers in found], frame.index, columns)
+        columns = list(_ANSWER_COLUMNS)
+        if top_k > 1:
+            columns.append("answers")
+        records = [as_record(answers, top_k) for answers in answers_by_row]
+        return pd.DataFrame(records, index=frame.index, columns=columns)
+
+
+def _contexts(frame: pd.DataFrame) -> list[Any]:
+    """For each row, its `contexts` if it has any, and otherwise its `context`."""
+    absent = [None] * len(frame)
+    contexts = []
+    for passage, passages in zip(frame.get("context", absent), frame.get("contexts", absent)):
+        has_passages = isinstance(passages, list | np.ndarray) and len(passages) > 0
+        contexts.append(list(passages) if has_passages else passage)
+    return contexts

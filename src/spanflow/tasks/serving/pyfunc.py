@@ -1,4 +1,4 @@
-"""Wrapping a bundle as an MLflow model that carries its code and names its requirements."""
+"""Saving a bundle as an MLflow pyfunc model, which carries spanflow's code and names its requirements."""
 
 import warnings
 from importlib.metadata import version
@@ -7,12 +7,7 @@ from pathlib import Path
 import spanflow
 from spanflow.qa_model.bundle import ENSEMBLE, BundleMetadata, member_folders
 
-
-def _engine(bundle: Path) -> list[str]:
-    card = BundleMetadata.load(bundle)
-    if card.architecture == ENSEMBLE:
-        return sorted({name for member in member_folders(bundle) for name in _engine(member)})
-    return ["onnxruntime"] if card.int8 else ["torch", "transformers" if card.architecture == "transformer" else "nltk"]
+_COMMON_LIBRARIES = ["mlflow", "joblib", "pandas", "numpy", "safetensors", "tokenizers"]
 
 
 def save_pyfunc(bundle: Path, path: Path) -> None:
@@ -20,7 +15,7 @@ def save_pyfunc(bundle: Path, path: Path) -> None:
 
     from spanflow.tasks.serving.dataframes import SIGNATURE
 
-    libraries = ["mlflow", "joblib", "pandas", "numpy", "safetensors", "tokenizers", *_engine(bundle)]
+    libraries = [*_COMMON_LIBRARIES, *_runtime_libraries(bundle)]
     warnings.filterwarnings("ignore", ".*input example was not provided")  # it would only serve to guess the signature
     mlflow.pyfunc.save_model(
         str(path),
@@ -28,5 +23,25 @@ def save_pyfunc(bundle: Path, path: Path) -> None:
         code_paths=[str(Path(spanflow.__file__).parent)],
         artifacts={"bundle": str(bundle)},
         signature=SIGNATURE,
-        pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in libraries],  # not torch's +cpu
+        pip_requirements=[_pinned(name) for name in libraries],
     )
+
+
+def _runtime_libraries(bundle: Path) -> list[str]:
+    """The libraries that run this kind of model. An int8 model needs no torch."""
+    metadata = BundleMetadata.load(bundle)
+    if metadata.architecture == ENSEMBLE:
+        libraries = set()
+        for member in member_folders(bundle):
+            libraries.update(_runtime_libraries(member))
+        return sorted(libraries)
+    if metadata.int8:
+        return ["onnxruntime"]
+    if metadata.architecture == "transformer":
+        return ["torch", "transformers"]
+    return ["torch", "nltk"]
+
+
+def _pinned(library: str) -> str:
+    public_version = version(library).partition("+")[0]  # without a build's suffix, such as torch's +cpu
+    return f"{library}=={public_version}"

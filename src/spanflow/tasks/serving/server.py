@@ -1,7 +1,4 @@
-"""MLflow's scoring server around whichever version an alias names now.
-
-A new version is loaded beside the old one and then takes its place, so no request waits for it or is dropped.
-"""
+"""The server behind `spanflow serve`: MLflow's scoring server, around whichever version an alias names now."""
 
 import logging
 import threading
@@ -9,48 +6,58 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from mlflow.models import Model as Metadata
+from mlflow.models import Model
 from mlflow.pyfunc import PyFuncModel, scoring_server
 
 from spanflow.tasks.registry.model_ref import ModelRef
-from spanflow.tasks.registry.versions import Version
 from spanflow.tasks.serving.dataframes import SIGNATURE, FrameReader
 
 log = logging.getLogger(__name__)
 
 
 class HotReloadingModel(FrameReader):
-    def __init__(self, which: str, name: str, abstain: bool) -> None:
-        self.which, self.name = which, name
-        self.model = ModelRef.resolve(which, name)
+    """Follows an alias. A new version is loaded beside the old one and then replaces it, so no request has to wait."""
+
+    def __init__(self, requested: str, name: str, abstain: bool) -> None:
+        self.requested = requested
+        self.name = name
+        self.model = ModelRef.resolve(requested, name)
         super().__init__(self.model.reader(abstain))
 
     def describe(self) -> dict[str, Any]:
-        model = self.model
-        return {"model": model.label, "version": model.source.number if isinstance(model.source, Version) else None}
+        model = self.model  # read once, as the polling thread may replace it
+        return {"model": model.label, "version": model.version.number if model.version else None}
 
-    def follow(self, every: float, stop: threading.Event) -> None:
-        said = None
-        while isinstance(self.model.source, Version) and not stop.wait(every):
+    def poll(self, every_seconds: float, stop: threading.Event) -> None:
+        """Reload whenever the alias moves, until `stop` is set."""
+        last_error = None
+        while self.model.version and not stop.wait(every_seconds):
             try:
-                if (model := ModelRef.resolve(self.which, self.name)).label != self.model.label:
-                    self.reader, self.model = model.reader(), model
-                    log.info("Now serving %s.", model.label)
-                said = None
-            except Exception as error:  # whatever is wrong with the registry, the model in hand still answers
-                if said != (said := str(error)):
+                self._reload_if_moved()
+                last_error = None
+            except Exception as error:  # whatever is wrong with the registry, the loaded model still answers
+                if str(error) != last_error:
                     log.warning("Still serving %s. %s", self.model.label, error)
+                last_error = str(error)
+
+    def _reload_if_moved(self) -> None:
+        model = ModelRef.resolve(self.requested, self.name)
+        if model.label != self.model.label:
+            self.reader = model.reader()
+            self.model = model
+            log.info("Now serving %s.", model.label)
 
 
 @contextmanager
-def serving_app(which: str, name: str, every: float, abstain: bool) -> Iterator[tuple[Any, HotReloadingModel]]:
-    """The web application, and what answers in it."""
-    follower, stop = HotReloadingModel(which, name, abstain), threading.Event()
-    metadata = Metadata(signature=SIGNATURE, flavors={"python_function": {"loader_module": __name__}})
-    app = scoring_server.init(PyFuncModel(metadata, follower))
-    app.get("/model")(follower.describe)
-    threading.Thread(target=follower.follow, args=(every, stop), daemon=True).start()
+def serving_app(requested: str, name: str, every: float, abstain: bool) -> Iterator[tuple[Any, HotReloadingModel]]:
+    """Yield the web application and the model that answers in it. The alias is checked `every` so many seconds."""
+    model = HotReloadingModel(requested, name, abstain)
+    metadata = Model(signature=SIGNATURE, flavors={"python_function": {"loader_module": __name__}})
+    app = scoring_server.init(PyFuncModel(metadata, model))
+    app.get("/model")(model.describe)
+    stop = threading.Event()
+    threading.Thread(target=model.poll, args=(every, stop), daemon=True).start()
     try:
-        yield app, follower
+        yield app, model
     finally:
         stop.set()

@@ -1,11 +1,10 @@
-"""Carrying out an order on this machine: in this process, or through torchrun where there are several GPUs."""
+"""Training on this machine: in this process, or through torchrun where there are several GPUs."""
 
 import logging
 import shutil
-from contextlib import nullcontext, suppress
-from datetime import timedelta
+from contextlib import ExitStack, suppress
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 import torch
 
@@ -14,10 +13,12 @@ from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.training import distributed
 from spanflow.qa_model.training.checkpoint import Checkpoint
 from spanflow.qa_model.training.distillation import compute_teacher_logits
-from spanflow.qa_model.training.train import Job
+from spanflow.qa_model.training.result import TrainingResult
+from spanflow.qa_model.training.train import PreparedData, Teacher, train_model
 from spanflow.qa_model.training.trainer import TrainState
 from spanflow.tasks.cache import remote
-from spanflow.tasks.cache.local import StageOutput, cached
+from spanflow.tasks.cache.local import StageOutput
+from spanflow.tasks.cache.outputs import TrainMetadata, TrainOutput
 from spanflow.tasks.stage import stage
 from spanflow.tasks.worker import torchrun
 from spanflow.tasks.worker.progress import progress_reporter
@@ -25,75 +26,115 @@ from spanflow.tasks.worker.spec import TrainSpec
 from spanflow.workspace import Workspace
 
 log = logging.getLogger(__name__)
-_UNASKED_CPU = timedelta(hours=1)
+_MAX_SECONDS_WITHOUT_GPU = 3600  # for a worker that was expected to have one
 
 
-def _wanted(order: TrainSpec) -> str:
-    asked = order.settings.train.device
-    return Workspace().device if asked == "auto" else asked
+def train_here(spec: TrainSpec, expects_gpu: bool = False) -> TrainOutput:
+    """Train into the cache. A worker that `expects_gpu` and finds none refuses a run that would take hours."""
+
+    def build(out: Path) -> TrainMetadata:
+        teacher_ran = False
+        if spec.teacher:
+            teacher_ran = not _teach(spec).cached
+        torchrun_arguments = _torchrun_arguments(spec)
+        if torchrun_arguments:
+            result = torchrun.launch(torchrun_arguments, spec, out, expects_gpu=expects_gpu)
+        else:
+            result = train_on_this_rank(spec, out, expects_gpu=expects_gpu)
+        return TrainMetadata(**asdict(result), teacher_ran=teacher_ran)
+
+    spec.fetch_inputs()
+    output = TrainOutput.get_or_build(spec.key, build)
+    shutil.rmtree(spec.checkpoint_file.parent, ignore_errors=True)
+    with suppress(SpanflowError):
+        remote.remove_file(spec.checkpoint_file)
+    return output
 
 
-def device_for(order: TrainSpec) -> torch.device:
-    return pick_device(_wanted(order))
+def train_on_this_rank(spec: TrainSpec, out: Path, expects_gpu: bool) -> TrainingResult:
+    """What each process of a training does. Only rank 0 keeps the checkpoint, reports, and writes to `out`."""
+    device = pick_device(_requested_device(spec))
+    gpu_is_missing = expects_gpu and device.type == "cpu" and _requested_device(spec) == "auto"
+    if gpu_is_missing:
+        log.warning("train: on %s, as no GPU was found.", device)
+    else:
+        log.info("train: on %s.", device)
 
+    is_rank0 = distributed.rank() == 0
+    checkpoint_file = spec.checkpoint_file
+    if is_rank0:
+        remote.pull_file_if_newer(checkpoint_file)
+    data = PreparedData(
+        ingested=spec.corpus.path,
+        tokenized=spec.tokens.path,
+        filtered=spec.windows.path,
+        revision=spec.tokens.revision,
+    )
+    teacher = Teacher(spec.teacher.bundle, _soft_targets(spec).path) if spec.teacher else None
 
-def _refuse_long_cpu_run(progress: TrainState) -> None:
-    if progress.step >= 3 and progress.seconds > 5 and progress.seconds_left > _UNASKED_CPU.total_seconds():
-        raise SpanflowError(
-            f"This gpu worker finds no GPU, and its CPU would take {progress.seconds_left / 3600:.0f} hours. "
-            "Mend the worker, or ask for the CPU with train.device=cpu or with SPANFLOW_DEVICE=cpu on the worker."
+    with ExitStack() as stack:
+        reporter = stack.enter_context(progress_reporter(spec)) if is_rank0 else None
+
+        def on_step(state: TrainState) -> None:
+            if reporter:
+                reporter.update(state)
+            if gpu_is_missing:
+                _refuse_long_cpu_run(state)
+
+        return train_model(
+            data,
+            spec.settings,
+            out,
+            device=device,
+            checkpoint=Checkpoint(checkpoint_file, lambda: _push_checkpoint(checkpoint_file)),
+            init_from=spec.init_from.bundle if spec.init_from else None,
+            teacher=teacher,
+            prune_thresholds=spec.prune_thresholds,
+            on_step=on_step,
         )
 
 
-def _lessons(order: TrainSpec) -> StageOutput:
-    """Have the teacher read the training questions."""
-
-    def build(out: Path) -> dict[str, Any]:
-        assert order.teacher
-        return compute_teacher_logits(order.teacher.bundle, order.corpus.path / "train", _wanted(order), out)
-
-    return cached(order.lessons, build)
+@stage("teach")
+def _teach(spec: TrainSpec) -> StageOutput[None]:
+    """Have the teacher read the training questions, for distillation."""
+    return _soft_targets(spec)
 
 
-def run_rank(order: TrainSpec, out: Path, expects_gpu: bool) -> dict[str, Any]:
-    """What each process does. Only rank 0 keeps the checkpoint, reports, and writes to `out`."""
-    device, settings, leader = device_for(order), order.settings, distributed.rank() == 0
-    unasked = expects_gpu and device.type == "cpu" and _wanted(order) == "auto"
-    log.log(logging.WARNING if unasked else logging.INFO, "train: on %s%s.", device, ", as no GPU was found" * unasked)
-    if leader:
-        remote.pull_file(order.checkpoint)
+def _soft_targets(spec: TrainSpec) -> StageOutput[None]:
+    def build(out: Path) -> None:
+        assert spec.teacher
+        compute_teacher_logits(spec.teacher.bundle, spec.corpus.path / "train", _requested_device(spec), out)
 
-    def mirror() -> None:
-        try:
-            remote.push_file(order.checkpoint)
-        except SpanflowError as error:
-            log.warning("train: this checkpoint is on this machine only. %s", error)
-
-    folders = order.corpus.path, order.tokens.path, order.windows.path
-    start = order.start.bundle if order.start else None
-    teacher = (order.teacher.bundle, _lessons(order).path) if order.teacher else None
-    job = Job(*folders, settings.model, order.recipe.inputs["revision"], settings.train, start, teacher, order.bar)
-    with progress_reporter(order.name, order.key, order.params()) if leader else nullcontext(lambda _: None) as show:
-
-        def report(progress: TrainState) -> None:
-            show(progress)
-            if unasked:
-                _refuse_long_cpu_run(progress)
-
-        return job.run(out, device, Checkpoint(order.checkpoint, mirror), report)
+    return StageOutput.get_or_build(spec.soft_targets_key, build)
 
 
-def train_here(order: TrainSpec, expects_gpu: bool = False) -> StageOutput:
-    def build(out: Path) -> dict[str, Any]:
-        taught = {"taught": not stage("teach")(_lessons)(order).cached} if order.teacher else {}
-        several = device_for(order).type == "cuda" and torch.cuda.device_count() > 1
-        if arguments := Workspace().torchrun or ("--standalone --nproc-per-node gpu" if several else None):
-            return taught | torchrun.launch(arguments, order, out, expects_gpu)
-        return taught | run_rank(order, out, expects_gpu)
+def _requested_device(spec: TrainSpec) -> str:
+    """The run's own setting comes before the worker's SPANFLOW_DEVICE."""
+    device = spec.settings.train.device
+    return Workspace().device if device == "auto" else device
 
-    order.gather()
-    output = cached(order.recipe, build)
-    shutil.rmtree(order.checkpoint.parent, ignore_errors=True)
-    with suppress(SpanflowError):
-        remote.remove_file(order.checkpoint)
-    return output
+
+def _torchrun_arguments(spec: TrainSpec) -> str | None:
+    """None if one process is enough."""
+    on_cuda = pick_device(_requested_device(spec)).type == "cuda"
+    if Workspace().torchrun:
+        return Workspace().torchrun
+    if on_cuda and torch.cuda.device_count() > 1:
+        return "--standalone --nproc-per-node gpu"
+    return None
+
+
+def _push_checkpoint(path: Path) -> None:
+    try:
+        remote.push_file(path)
+    except SpanflowError as error:
+        log.warning("train: this checkpoint is on this machine only. %s", error)
+
+
+def _refuse_long_cpu_run(state: TrainState) -> None:
+    has_estimate = state.step >= 3 and state.seconds > 5
+    if has_estimate and state.seconds_left > _MAX_SECONDS_WITHOUT_GPU:
+        raise SpanflowError(
+            f"This gpu worker finds no GPU, and its CPU would take {state.seconds_left / 3600:.0f} hours. "
+            "Mend the worker, or ask for the CPU with train.device=cpu or with SPANFLOW_DEVICE=cpu on the worker."
+        )

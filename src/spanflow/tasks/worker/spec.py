@@ -1,5 +1,6 @@
-"""What the registry needs to know of a model in the making, whether it is trained or combined."""
+"""Specs: the full description of a model to be made. A spec gives the model's cache key, and what MLflow shows."""
 
+from abc import abstractmethod
 from pathlib import Path
 from typing import Any, Self
 
@@ -9,151 +10,184 @@ from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.files import value_digest
 from spanflow.qa_model.hub import revision_of
 from spanflow.qa_model.settings import Settings
-from spanflow.tasks.cache import local as cache
 from spanflow.tasks.cache.keys import READER_LIBRARIES, SUBWORD_LIBRARIES, WORD_LIBRARIES, CacheKey
-from spanflow.tasks.cache.local import StageOutput
-from spanflow.tasks.registry import versions as registry
-from spanflow.tasks.registry.versions import Version
+from spanflow.tasks.cache.local import CHECKPOINTS, StageOutput, cache_folder
+from spanflow.tasks.cache.outputs import Corpus, TokenizedCorpus, TrainingWindows
+from spanflow.tasks.registry.versions import Version, version_with_key
 from spanflow.tasks.worker.cached_model import CachedModel
+
+_FILE_PARAMS = {"data": "files", "test": "test_files", "mix": "mixed_in_files"}  # input of ingest -> MLflow param
 
 
 class ModelSpec(BaseModel):
-    name: str
+    """What the registry needs to know of any model, whether it is trained or is an ensemble."""
+
+    name: str  # in the registry
     preset: str
     settings: Settings
-    corpus: StageOutput
-    recipe: CacheKey
+    corpus: Corpus
 
     @property
-    def key(self) -> str:
-        return self.recipe.key
+    @abstractmethod
+    def key(self) -> CacheKey:
+        """The model's cache key, with the code and libraries of this machine."""
 
-    def registered(self) -> Version | None:
-        return registry.with_key(self.name, self.key)
+    def registered_version(self) -> Version | None:
+        """The version that was made from this spec before, if there is one."""
+        return version_with_key(self.name, self.key.digest)
 
-    def counts(self) -> dict[str, Any]:
-        return self.corpus.facts
+    def counts(self) -> dict[str, int]:
+        return self.corpus.metadata
 
-    def histograms(self) -> Path | None:
-        return None
+    def histograms(self) -> dict[str, Any]:
+        return {}
 
     def tags(self) -> dict[str, Any]:
+        """The tags of its version in MLflow."""
         return {
-            "key": self.key,
-            "test": self.corpus.digest("test/"),
+            "key": self.key.digest,
+            "test": self.corpus.test_set.digest,
             "preset": self.preset,
-            "train_questions": self.corpus.facts["train_questions"],
+            "train_questions": self.corpus.train_questions,
         }
 
-    def described(self) -> dict[str, Any]:
-        """Its parameters, of which a dictionary is a section."""
-        files = {
-            param: names
-            for param, role in (("files", "data"), ("test_files", "test"), ("mixed_in_files", "mix"))
-            if (names := self.corpus.recipe.inputs[role]["names"])
-        }
-        data = {**files, "digest": self.corpus.digest("train/"), **self.corpus.facts}
+    def param_sections(self) -> dict[str, Any]:
+        """Its MLflow params, where a dictionary is a section of them."""
+        data: dict[str, Any] = {}
+        for role, param in _FILE_PARAMS.items():
+            names = self.corpus.key.inputs[role]["names"]
+            if names:
+                data[param] = names
+        data["digest"] = self.corpus.digest("train/")
+        data |= self.corpus.metadata
         return {"preset": self.preset, "ingest": self.settings.ingest.model_dump(), "data": data}
 
     def params(self) -> dict[str, str]:
-        """What MLflow shows of it."""
-        params: dict[str, Any] = {}
-        for name, value in self.described().items():
-            params |= (
-                {f"{name}.{key}": each for key, each in value.items()} if isinstance(value, dict) else {name: value}
-            )
-        return {name: str(value) for name, value in params.items() if value is not None or "." in name}
-
-
-# An order for one training: all that a worker needs to carry it out, as JSON.
+        """Its MLflow params, with names such as "train.epochs"."""
+        params = {}
+        for name, value in self.param_sections().items():
+            if isinstance(value, dict):
+                params |= {f"{name}.{field}": str(field_value) for field, field_value in value.items()}
+            elif value is not None:
+                params[name] = str(value)
+        return params
 
 
 class TrainSpec(ModelSpec):
-    tokens: StageOutput
-    windows: StageOutput
-    start: CachedModel | None = None
-    teacher: CachedModel | None = None
-    bar: tuple[float, ...] = ()  # for a trial of a sweep, the validation F1 that it must have reached at each rung
+    """All that a worker needs for one training. It names its inputs by their cache keys, so it works on any host."""
 
-    @classmethod
-    def of(cls, **fields: Any) -> Self:
-        """Keyed by the code and libraries of this machine."""
-        return cls(recipe=cls.model_construct(**fields)._recipe_here(), **fields)
+    tokens: TokenizedCorpus
+    windows: TrainingWindows
+    init_from: CachedModel | None = None  # the model of a warm start
+    teacher: CachedModel | None = None  # for distillation
+    prune_thresholds: tuple[float, ...] = ()  # for a trial of a sweep, the validation F1 to reach at each rung
 
-    def _recipe_here(self) -> CacheKey:
-        """The test set is not in the key, nor are the paths of encoders, vectors or models: their content is."""
-        inputs = {
-            "tokens": self.tokens.digest(),
-            "windows": self.windows.digest(),
-            "validation": self.corpus.digest("validation/"),
-            "seen": self.corpus.digest("seen"),
-            "revision": self.tokens.recipe.inputs.get("revision"),
-            "start": self.start and self.start.digest,
-            "teacher": self.teacher and self.lessons.key,
-            "bar": list(self.bar),
-        }
-        transformer = self.settings.model.architecture == "transformer"
-        libraries = [*SUBWORD_LIBRARIES, "onnxruntime"] if transformer else WORD_LIBRARIES
-        shaping = (
-            self.settings.model.cache_key_fields(warm_start=bool(self.start)) | self.settings.train.cache_key_fields()
+    @property
+    def key(self) -> CacheKey:
+        """The test set is not in the key. Encoders, vectors and models are in it by content, and not by path."""
+        model = self.settings.model
+        settings = model.cache_key_fields(warm_start=bool(self.init_from)) | self.settings.train.cache_key_fields()
+        settings.pop("encoder", None)
+        settings.pop("vectors", None)
+        return CacheKey.for_code(
+            "train",
+            module="spanflow.qa_model.training.train",
+            libraries=[*SUBWORD_LIBRARIES, "onnxruntime"] if model.architecture == "transformer" else WORD_LIBRARIES,
+            inputs={
+                "tokens": self.tokens.digest(),
+                "windows": self.windows.digest(),
+                "validation": self.corpus.digest("validation/"),
+                "seen": self.corpus.digest("seen"),
+                "revision": self.tokens.revision,
+                "start": self.init_from.digest if self.init_from else None,
+                "teacher": self.soft_targets_key.digest if self.teacher else None,
+                "prune_thresholds": list(self.prune_thresholds),
+            },
+            settings=settings,
         )
-        used = {name: value for name, value in shaping.items() if name not in ("encoder", "vectors")}
-        return CacheKey.of("train", "spanflow.qa_model.training.train", libraries, inputs, used)
 
     @property
-    def lessons(self) -> CacheKey:
+    def soft_targets_key(self) -> CacheKey:
+        """The cache key of the teacher's logits for the training questions."""
         assert self.teacher
-        inputs = {"teacher": self.teacher.digest, "questions": self.corpus.digest("train/")}
-        return CacheKey.of("teach", "spanflow.qa_model.training.distillation", READER_LIBRARIES, inputs, {})
+        return CacheKey.for_code(
+            "teach",
+            module="spanflow.qa_model.training.distillation",
+            libraries=READER_LIBRARIES,
+            inputs={"teacher": self.teacher.digest, "questions": self.corpus.digest("train/")},
+        )
 
     @property
-    def checkpoint(self) -> Path:
-        return cache.folder_of(cache.CHECKPOINTS, self.key) / "checkpoint.pt"
+    def checkpoint_file(self) -> Path:
+        return cache_folder(CHECKPOINTS, self.key.digest) / "checkpoint.pt"
+
+    @property
+    def is_sweep_trial(self) -> bool:
+        return bool(self.prune_thresholds)
 
     @property
     def made_from(self) -> str:
-        """A digest of the data and the settings, whichever model they were applied to."""
-        settings, data = self.settings, [self.corpus.digest(side) for side in ("train/", "validation/")]
-        used = [
-            settings.filter.model_dump(),
-            settings.model.cache_key_fields(warm_start=True),
-            settings.train.cache_key_fields(),
+        """A digest of the data and the settings alone, whichever model the training started from."""
+        data = [self.corpus.digest("train/"), self.corpus.digest("validation/")]
+        settings = [
+            self.settings.filter.model_dump(),
+            self.settings.model.cache_key_fields(warm_start=True),
+            self.settings.train.cache_key_fields(),
         ]
-        return value_digest([data, used, self.teacher and self.teacher.digest])
+        return value_digest([data, settings, self.teacher.digest if self.teacher else None])
 
-    def registered(self) -> Version | None:
-        """The version that this order has made before, or its start if that has already learnt all that it would."""
-        start = self.start.version if self.start and not self.bar else None  # a trial has been trained regardless
-        if start and start.name == self.name and start.tags.get("made_from") == self.made_from:
-            return start
-        return super().registered()
+    def registered_version(self) -> Version | None:
+        """The version already trained from this spec, or the `--from` version if it used the same data and settings.
 
-    def gather(self) -> None:
-        """Bring the inputs to this machine, and make sure that its code is what the key names."""
-        self.recipe.require_same(self._recipe_here())
-        encoder, revision = self.settings.model.encoder, self.recipe.inputs["revision"]
-        if revision and Path(encoder).is_dir() and revision_of(encoder) != revision:
-            raise SpanflowError(f"The folder {encoder} on this worker is not the one that the data was prepared with.")
-        parents = [each.output for each in (self.start, self.teacher) if each]
-        for wanted in (self.corpus, self.tokens, self.windows, *parents):
-            cache.fetch(wanted.recipe, wanted.files)
+        Without the second, a schedule that starts from the champion would train on the same labels every week.
+        """
+        parent = self.init_from.version if self.init_from else None
+        same_training = parent and parent.name == self.name and parent.tags.get("made_from") == self.made_from
+        if same_training and not self.is_sweep_trial:  # a sweep's winner has been trained regardless
+            return parent
+        return super().registered_version()
 
-    def counts(self) -> dict[str, Any]:
-        return super().counts() | self.windows.facts
+    def counts(self) -> dict[str, int]:
+        return super().counts() | self.windows.metadata
 
-    def histograms(self) -> Path:
-        return self.windows.path / "histograms.json"
+    def histograms(self) -> dict[str, Any]:
+        return self.windows.histograms()
 
     def tags(self) -> dict[str, Any]:
-        return super().tags() | {"made_from": self.made_from} | ({"start": self.start.digest} if self.start else {})
+        tags = super().tags() | {"made_from": self.made_from}
+        if self.init_from:
+            tags["start"] = self.init_from.digest
+        return tags
 
-    def described(self) -> dict[str, Any]:
-        settings, revision = self.settings, self.recipe.inputs["revision"]
-        return super().described() | {
-            "from": self.start and self.start.label,
-            "teacher": self.teacher and self.teacher.label,
-            "filter": settings.filter.model_dump(),
-            "model": settings.model.cache_key_fields(warm_start=bool(self.start))
-            | ({"revision": revision} if revision else {}),
-            "train": settings.train.cache_key_fields(),
+    def param_sections(self) -> dict[str, Any]:
+        model = self.settings.model.cache_key_fields(warm_start=bool(self.init_from))
+        if self.tokens.revision:
+            model["revision"] = self.tokens.revision
+        return super().param_sections() | {
+            "from": self.init_from.label if self.init_from else None,
+            "teacher": self.teacher.label if self.teacher else None,
+            "filter": self.settings.filter.model_dump(),
+            "model": model,
+            "train": self.settings.train.cache_key_fields(),
         }
+
+    def to_json(self) -> dict[str, Any]:
+        """The spec as it is sent to another worker, with the key that it has here."""
+        return {"spec": self.model_dump(mode="json"), "key": self.key.model_dump(mode="json")}
+
+    @classmethod
+    def from_json(cls, sent: dict[str, Any]) -> Self:
+        """A spec that another worker sent. It is refused if this worker's code or libraries would give another key."""
+        spec = cls.model_validate(sent["spec"])
+        CacheKey.model_validate(sent["key"]).require_same(spec.key)
+        return spec
+
+    def fetch_inputs(self) -> None:
+        """Bring the prepared data and any parent models into this machine's cache."""
+        encoder = self.settings.model.encoder
+        if self.tokens.revision and Path(encoder).is_dir() and revision_of(encoder) != self.tokens.revision:
+            raise SpanflowError(f"The folder {encoder} on this worker is not the one that the data was prepared with.")
+        outputs: list[StageOutput[Any]] = [self.corpus, self.tokens, self.windows]
+        outputs += [model.output for model in (self.init_from, self.teacher) if model]
+        for output in outputs:
+            StageOutput.fetch(output.key, output.files)
