@@ -1,4 +1,4 @@
-"""One file per architecture, behind `SpanModel`."""
+"""The model architectures, one file each. All implement `SpanModel`, in `base.py`."""
 
 from spanflow.qa_model.models.affinity import Affinity
 from spanflow.qa_model.models.base import SpanModel

@@ -1,4 +1,4 @@
-"""Agarwal's model: each passage word attends to the question, and a second LSTM finds the end.
+"""The `affinity` architecture, from Agarwal's report (see docs/models.md).
 
 The report leaves open whether question and passage share an LSTM. Here they do, so that equal words start out alike.
 """
@@ -12,24 +12,28 @@ from spanflow.qa_model.models.word_model import Embedded, WordModel
 
 
 class Affinity(WordModel):
-    def build(self, inputs: int, hidden: int) -> None:
-        self.encoder = MaskedLSTM(inputs, hidden, self.bidirectional)
-        # The two halves of the report's one linear layer on [summary; state], each applied before it is copied.
+    """Each passage word attends to the question. A linear layer then finds the start, and a second LSTM the end."""
+
+    def build(self, input_size: int, hidden: int) -> None:
+        self.encoder = MaskedLSTM(input_size, hidden, bidirectional=self.bidirectional)
+        # The report has one linear layer on [question summary; passage state]. It is split in two here, so that each
+        # half is applied before its input is repeated for every passage word or every question.
         self.mix_summary = nn.Linear(self.encoder.width, hidden, bias=False)
         self.mix_state = nn.Linear(self.encoder.width, hidden)
         self.start = nn.Linear(hidden, 1)
-        self.end_encoder = MaskedLSTM(hidden, hidden, self.bidirectional)
+        self.end_encoder = MaskedLSTM(hidden, hidden, bidirectional=self.bidirectional)
         self.end = nn.Linear(self.end_encoder.width, 1)
-        self.outside = nn.Parameter(torch.zeros(2))
+        self.outside = nn.Parameter(torch.zeros(2))  # the no-answer logits
 
-    def point(self, question: Embedded, passage: Embedded, passage_of: Tensor) -> tuple[Tensor, Tensor]:
-        asked = self.dropout(self.encoder(*question))  # [B, Q, H]
-        states = self.dropout(self.encoder(*passage))  # [P, L, H]
+    def span_logits(self, question: Embedded, passage: Embedded, passage_of: Tensor) -> tuple[Tensor, Tensor]:
+        question_states = self.dropout(self.encoder(question.vectors, question.lengths))  # [B, Q, H]
+        passage_states = self.dropout(self.encoder(passage.vectors, passage.lengths))  # [P, L, H]
 
-        affinity = states.index_select(0, passage_of) @ asked.mT  # [B, L, Q]
-        real = length_mask(question.lengths, asked.shape[1])
-        attention = affinity.masked_fill(~real[:, None], -torch.inf).softmax(dim=-1)
-        mixed = attention @ self.mix_summary(asked) + self.mix_state(states).index_select(0, passage_of)  # [B, L, H]
+        affinity = passage_states.index_select(0, passage_of) @ question_states.mT  # [B, L, Q]
+        question_mask = length_mask(question.lengths, question_states.shape[1])
+        attention = affinity.masked_fill(~question_mask[:, None], -torch.inf).softmax(dim=-1)
+        summaries = attention @ self.mix_summary(question_states)
+        mixed = summaries + self.mix_state(passage_states).index_select(0, passage_of)  # [B, L, H]
 
-        ending = self.end_encoder(mixed, passage.lengths[passage_of])
-        return torch.cat([self.start(mixed), self.end(ending)], dim=-1), self.outside
+        end_states = self.end_encoder(mixed, passage.lengths[passage_of])
+        return torch.cat([self.start(mixed), self.end(end_states)], dim=-1), self.outside

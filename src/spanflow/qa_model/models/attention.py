@@ -1,7 +1,8 @@
-"""Attention within each of the sequences that are packed into one row.
+"""Attention for packed sequences, in which a token attends only within its own sequence. One form is for CUDA and one
+for the CPU.
 
 Both forms plug into transformers' attention interface, so the encoder's own layers run and its weights stay ordinary.
-They take [1, heads, tokens, width] and give [1, tokens, heads, width]. Neither has dropout, as the kernel has none.
+They take [1, heads, tokens, width] and give [1, tokens, heads, width]. Neither has dropout: the flash kernel has none.
 ModernBERT's local layers pass a `sliding_window`: a token then sees only those that are nearer than that.
 """
 
@@ -15,15 +16,18 @@ from torch.nn.attention import varlen
 from spanflow.qa_model import devices
 from spanflow.qa_model.models import sampled_backprop
 
-_WIDTH_MULTIPLE, _MAX_WIDTH = 8, 256  # of a head, for the flash kernel
+# What the flash kernel accepts.
+_HEAD_WIDTH_MULTIPLE = 8
+_MAX_HEAD_WIDTH = 256
 
 
-def attention_for(config: Any, device: torch.device) -> str | None:
-    """The name under which transformers finds the form that suits `device`. None if it is better off with padding."""
+def packed_attention_for(config: Any, device: torch.device) -> str | None:
+    """Register the form that suits `device` with transformers, and return its name, or None if padding is better."""
     from transformers import AttentionInterface
 
-    width = config.hidden_size // config.num_attention_heads
-    if devices.has_flash_attention(device) and width % _WIDTH_MULTIPLE == 0 and width <= _MAX_WIDTH:
+    head_width = config.hidden_size // config.num_attention_heads
+    fits_flash_kernel = head_width % _HEAD_WIDTH_MULTIPLE == 0 and head_width <= _MAX_HEAD_WIDTH
+    if devices.has_flash_attention(device) and fits_flash_kernel:
         attention = varlen_attention
     elif device.type == "cpu":
         attention = looped_attention
@@ -34,45 +38,42 @@ def attention_for(config: Any, device: torch.device) -> str | None:
 
 
 def varlen_attention(
-    module: nn.Module, query: Tensor, key: Tensor, value: Tensor, mask: None, **given: Any
+    module: nn.Module, query: Tensor, key: Tensor, value: Tensor, mask: None, **kwargs: Any
 ) -> tuple[Tensor, None]:
-    """One call of the flash kernel, which takes only half precision."""
-    boundaries, longest = given["boundaries"], given["longest"]
-    reach = (given.get("sliding_window") or 0) - 1  # -1 is the whole sequence
-    rows = [tensor[0].transpose(0, 1).bfloat16() for tensor in (query, key, value)]
+    """Attend with one call of the flash kernel, which takes only half precision."""
+    boundaries = kwargs["boundaries"]
+    longest = kwargs["longest"]
+    sliding_window = kwargs.get("sliding_window")
+    reach = sliding_window - 1 if sliding_window else -1  # -1 is the whole sequence
+    q, k, v = (tensor[0].transpose(0, 1).bfloat16() for tensor in (query, key, value))
+    # The boundaries and the longest length are each given twice: for the queries, and for the keys.
     attended: Any = varlen.varlen_attn(
-        rows[0],
-        rows[1],
-        rows[2],
-        boundaries,
-        boundaries,
-        longest,
-        longest,
-        scale=given["scaling"],
-        window_size=(reach, reach),
+        q, k, v, boundaries, boundaries, longest, longest, scale=kwargs["scaling"], window_size=(reach, reach)
     )
     return attended[None].to(value.dtype), None
 
 
 def looped_attention(
-    module: nn.Module, query: Tensor, key: Tensor, value: Tensor, mask: None, **given: Any
+    module: nn.Module, query: Tensor, key: Tensor, value: Tensor, mask: None, **kwargs: Any
 ) -> tuple[Tensor, None]:
-    """One call for each sequence, which costs a CPU nothing extra."""
-    lengths = [length for length in given["boundaries"].diff().tolist() if length]
+    """Attend with one call for each sequence, which costs a CPU nothing extra."""
+    lengths = [length for length in kwargs["boundaries"].diff().tolist() if length]
     queries, keys, values = (tensor.split(lengths, dim=2) for tensor in (query, key, value))
-    thinned, attended = sampled_backprop.uses_sampled_backprop(module), []
+    is_sampled = sampled_backprop.uses_sampled_backprop(module)
+    attended = []
     for length, q, k, v in zip(lengths, queries, keys, values):
-        visible = _nearer_than(given.get("sliding_window"), length)
-        if thinned and visible is None:
-            result = sampled_backprop.attend(q, k, v, scale=given["scaling"])
+        local_mask = _sliding_window_mask(kwargs.get("sliding_window"), length)
+        if is_sampled and local_mask is None:
+            result = sampled_backprop.attend(q, k, v, scale=kwargs["scaling"])
         else:
-            result = F.scaled_dot_product_attention(q, k, v, attn_mask=visible, scale=given["scaling"])
+            result = F.scaled_dot_product_attention(q, k, v, attn_mask=local_mask, scale=kwargs["scaling"])
         attended.append(result.transpose(1, 2))
     return torch.cat(attended, dim=1), None
 
 
-def _nearer_than(distance: int | None, length: int) -> Tensor | None:
-    if distance is None or length <= distance:
+def _sliding_window_mask(sliding_window: int | None, length: int) -> Tensor | None:
+    """Return which tokens each token may see, [length, length], or None if every token sees all."""
+    if sliding_window is None or length <= sliding_window:
         return None
-    position = torch.arange(length)
-    return (position[:, None] - position).abs() < distance
+    positions = torch.arange(length)
+    return (positions[:, None] - positions).abs() < sliding_window

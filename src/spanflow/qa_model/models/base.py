@@ -1,6 +1,7 @@
-"""The interface that every architecture keeps.
+"""`SpanModel`, the interface that every architecture implements.
 
 Shapes, here and in each model: B questions, P distinct passages, L passage tokens, Q question tokens, H hidden units.
+A slot is a position in a model's output: slot 0 means "no answer in this window", and slot i is the i-th token.
 """
 
 from abc import ABC, abstractmethod
@@ -18,29 +19,33 @@ from spanflow.qa_model import devices
 from spanflow.qa_model.data.tokens import Ints, Tokenizer
 from spanflow.qa_model.data.windows import Batch, Layout, Windows
 
-_BATCH_TOKENS = {"cpu": 2048, "mps": 8192, "cuda": 32768}
+_INFERENCE_BATCH_TOKENS = {"cpu": 2048, "mps": 8192, "cuda": 32768}
 # cuDNN's attention would plan afresh for each shape of batch.
 _WITHOUT_CUDNN = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 class SpanModel(nn.Module, ABC):
-    layout: Layout
+    """A model that scores each token of a window as the start and as the end of the answer."""
+
+    layout: Layout  # how its windows should be batched
     tokenizer: Tokenizer
 
     @abstractmethod
     def forward(self, batch: Batch) -> Tensor:
-        """Start and end logits, [B, 1 + L, 2]. Slot 0 means "not in this window"; padding is -inf."""
+        """Return the start and end logits of each slot, [B, 1 + L, 2]. Padding is -inf."""
 
     @abstractmethod
-    def word_embeddings(self) -> nn.Module: ...
+    def word_embeddings(self) -> nn.Module:
+        """Return the table of word embeddings, which training can freeze."""
 
     @abstractmethod
     def save(self, folder: Path) -> None:
-        """Write the weights and their configuration. The tokenizer's files are the caller's to copy."""
+        """Write the weights and their configuration. The caller copies the tokenizer's files."""
 
     @classmethod
     @abstractmethod
-    def load(cls, folder: Path) -> Self: ...
+    def load(cls, folder: Path) -> Self:
+        """Load a model, with its tokenizer, from a bundle."""
 
     @property
     def device(self) -> torch.device:
@@ -48,7 +53,7 @@ class SpanModel(nn.Module, ABC):
 
     @property
     def precision(self) -> torch.dtype:
-        """What its device computes in."""
+        """The dtype that a forward pass computes in on this device."""
         return torch.bfloat16 if devices.has_bf16(self.device) else torch.float32
 
     def num_parameters(self) -> int:
@@ -59,12 +64,12 @@ class SpanModel(nn.Module, ABC):
         return self.device.type, self.num_parameters()
 
     def for_answering(self, device: torch.device) -> Self:
-        """On `device`, never to be trained or saved again."""
+        """Move the model to `device` for inference only. It must not be trained or saved afterwards."""
         return self.to(device)
 
     @contextmanager
     def mixed_precision(self) -> Iterator[None]:
-        """Inside, a forward pass runs in `precision`, whatever the weights are kept in."""
+        """Run forward passes in this block in `precision`, whatever dtype the weights have."""
         with ExitStack() as stack:
             if self.device.type == "cuda":
                 stack.enter_context(sdpa_kernel(_WITHOUT_CUDNN))
@@ -73,30 +78,35 @@ class SpanModel(nn.Module, ABC):
             yield
 
     def logits(self, windows: Windows) -> Iterator[tuple[int, np.ndarray]]:
-        """A batch is handed over only once the next is under way, so a GPU works while the caller decodes."""
-        self.eval()
-        finished: list[tuple[int, np.ndarray]] = []
-        for rows, logits in self._started_batches(windows):
-            yield from finished
-            tables = logits.cpu().numpy()  # this waits for the device
-            finished = [(row, table[: 1 + windows.length[row]]) for row, table in zip(rows.tolist(), tables)]
-        yield from finished
+        """Yield each window's row and its logits, [1 + length, 2], in any order.
 
-    def _started_batches(self, windows: Windows) -> Iterator[tuple[Ints, Tensor]]:
-        waiting = windows.make_batches(self.layout, _BATCH_TOKENS[self.device.type])
-        while waiting:
-            rows = waiting.pop()
+        A batch's results are yielded only after the next batch has been launched, so a GPU works while the caller
+        decodes.
+        """
+        self.eval()
+        previous: list[tuple[int, np.ndarray]] = []
+        for rows, batch_logits in self._launch_batches(windows):
+            yield from previous
+            on_host = batch_logits.cpu().numpy()  # this waits for the device
+            previous = [(row, logits[: 1 + windows.length[row]]) for row, logits in zip(rows.tolist(), on_host)]
+        yield from previous
+
+    def _launch_batches(self, windows: Windows) -> Iterator[tuple[Ints, Tensor]]:
+        """Yield each batch's rows and logits without waiting for the device. A batch that does not fit is halved."""
+        pending = windows.make_batches(self.layout, _INFERENCE_BATCH_TOKENS[self.device.type])
+        while pending:
+            rows = pending.pop()
             try:
                 with torch.inference_mode(), self.mixed_precision():
                     logits = self(windows.batch(rows))
             except torch.OutOfMemoryError:
                 if len(rows) == 1:
                     raise
-                waiting += np.array_split(rows, 2)
+                pending += np.array_split(rows, 2)
             else:
                 yield rows, logits
 
 
 def length_mask(lengths: Tensor, width: int) -> Tensor:
-    """[B, width]: true on real tokens and false on padding."""
+    """Return a mask, [B, width], that is true on real tokens and false on padding."""
     return torch.arange(width, device=lengths.device) < lengths[:, None]

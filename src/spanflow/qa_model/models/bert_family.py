@@ -1,4 +1,4 @@
-"""The encoders with fast paths. Each is tested against transformers' own forward pass."""
+"""The encoder families that have fast paths. Each is tested against transformers' own forward pass."""
 
 from typing import Any
 
@@ -6,13 +6,16 @@ from torch import nn
 
 FAMILIES = {"bert", "distilbert", "electra", "roberta", "xlm-roberta"}  # BERT's stack under other names
 PACKED_FAMILIES = FAMILIES | {"modernbert"}  # these run with no padding
-_COUNT_FROM_PADDING = {"roberta", "xlm-roberta"}
+_POSITIONS_START_AFTER_PADDING = {"roberta", "xlm-roberta"}
 
 
 def first_position(config: Any) -> int:
-    return config.pad_token_id + 1 if config.model_type in _COUNT_FROM_PADDING else 0
+    """Return the position id of a sequence's first token."""
+    if config.model_type in _POSITIONS_START_AFTER_PADDING:
+        return config.pad_token_id + 1
+    return 0
 
 
 def encoder_layers(network: Any) -> list[nn.Module]:
-    """From the bottom up."""
+    """Return the transformer layers from the bottom up. Each family keeps them in its first `ModuleList`."""
     return list(next(module for module in network.modules() if isinstance(module, nn.ModuleList)))

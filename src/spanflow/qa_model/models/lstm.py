@@ -1,6 +1,7 @@
-"""An LSTM over padded rows that gives what it would give each row alone.
+"""An LSTM over a padded batch, whose output for each row does not depend on the padding.
 
-torch's packed sequences do the same, but leave the fused CPU kernel. Reversing each row within its own length keeps it.
+torch's `PackedSequence` does the same, but cannot use the fused CPU kernel. Here the backward direction is an ordinary
+LSTM that runs on each row reversed within its own length, so the kernel is kept.
 """
 
 import torch
@@ -9,25 +10,30 @@ from torch import Tensor, nn
 from spanflow.qa_model.models.base import length_mask
 
 
-def _in_fp32(lstm: nn.LSTM, x: Tensor) -> Tensor:
-    """Autocast runs cuDNN's LSTM in fp16 whatever it is asked for, and small gradients would vanish there."""
-    with torch.autocast(x.device.type, enabled=False):
-        return lstm(x.float())[0]
-
-
 class MaskedLSTM(nn.Module):
-    def __init__(self, inputs: int, hidden: int, bidirectional: bool) -> None:
+    """A one-layer LSTM, optionally bidirectional. Its states at padded positions mean nothing."""
+
+    def __init__(self, input_size: int, hidden: int, *, bidirectional: bool) -> None:
         super().__init__()
-        self.forwards = nn.LSTM(inputs, hidden, batch_first=True)
-        self.backwards = nn.LSTM(inputs, hidden, batch_first=True) if bidirectional else None
-        self.width = hidden * (2 if bidirectional else 1)
+        self.forwards = nn.LSTM(input_size, hidden, batch_first=True)
+        self.backwards = nn.LSTM(input_size, hidden, batch_first=True) if bidirectional else None
+        self.width = 2 * hidden if bidirectional else hidden
 
     def forward(self, x: Tensor, lengths: Tensor) -> Tensor:
-        """[B, L, inputs] to [B, L, width], with the forward states first."""
-        states = _in_fp32(self.forwards, x)
+        """Map [B, L, input_size] to [B, L, width], with the forward states first."""
+        forward_states = _run_in_fp32(self.forwards, x)
         if self.backwards is None:
-            return states
-        row = torch.arange(x.shape[0], device=x.device)[:, None]
-        at = torch.arange(x.shape[1], device=x.device)
-        mirror = torch.where(length_mask(lengths, x.shape[1]), lengths[:, None] - 1 - at, at)
-        return torch.cat([states, _in_fp32(self.backwards, x[row, mirror])[row, mirror]], dim=-1)
+            return forward_states
+        rows = torch.arange(x.shape[0], device=x.device)[:, None]
+        positions = torch.arange(x.shape[1], device=x.device)
+        is_real = length_mask(lengths, x.shape[1])
+        reverse = torch.where(is_real, lengths[:, None] - 1 - positions, positions)  # padding stays at the end
+        backward_states = _run_in_fp32(self.backwards, x[rows, reverse])
+        return torch.cat([forward_states, backward_states[rows, reverse]], dim=-1)
+
+
+def _run_in_fp32(lstm: nn.LSTM, x: Tensor) -> Tensor:
+    """Autocast would run cuDNN's LSTM in fp16 even when asked for bf16, and small gradients would vanish."""
+    with torch.autocast(x.device.type, enabled=False):
+        states, _ = lstm(x.float())
+    return states

@@ -1,4 +1,4 @@
-"""Any Hugging Face encoder with a span head, which reads the question and the window together."""
+"""The `transformer` architecture: any Hugging Face encoder with a span head."""
 
 from pathlib import Path
 from typing import Any, Self
@@ -11,37 +11,58 @@ from spanflow.qa_model.data.tokenization.subword import Joined, SubwordTokenizer
 from spanflow.qa_model.data.windows import Batch
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.hub import pretrained, pretrained_network
-from spanflow.qa_model.models.attention import attention_for
+from spanflow.qa_model.models.attention import packed_attention_for
 from spanflow.qa_model.models.base import SpanModel
 from spanflow.qa_model.models.bert_family import PACKED_FAMILIES, first_position
-from spanflow.qa_model.models.packing import PackedSequences, PaddedSequences, Shape, into_slots, pack, pad
+from spanflow.qa_model.models.packing import (
+    PackedSequences,
+    PaddedSequences,
+    Shape,
+    into_slots,
+    pack,
+    pad,
+    passage_lengths,
+)
 
-_ROW_MULTIPLE = 16  # torch keeps a CPU kernel for each length of row that it meets, which adds up to gigabytes
+# Packed lengths are rounded up to this. torch caches a CPU kernel for each length, which would add up to gigabytes.
+_TOKEN_MULTIPLE = 16
 
 
 class Transformer(SpanModel):
+    """Wraps `network`, an `AutoModelForQuestionAnswering`, which reads a question and its window as one sequence.
+
+    The families in `PACKED_FAMILIES` run with no padding where the device allows it. Any other encoder is padded.
+    """
+
     tokenizer: SubwordTokenizer
 
     def __init__(self, network: Any, tokenizer: SubwordTokenizer) -> None:
         super().__init__()
-        self.network, self.tokenizer, self.template = network, tokenizer, tokenizer.pair_template()
+        self.network = network
+        self.tokenizer = tokenizer
+        self.template = tokenizer.pair_template()
         self.known_family = network.config.model_type in PACKED_FAMILIES
         self._choose_layout()
 
     @classmethod
     def from_encoder(cls, encoder: str, revision: str | None, tokenizer: SubwordTokenizer, dropout: float) -> Self:
-        """Ready to train: a new span head takes the place of any other head that the checkpoint has."""
+        """Load a pretrained encoder for training. It gets a new span head unless it has one.
+
+        Attention has no dropout, as the packed attention kernels have none.
+        """
         from transformers import AutoConfig
 
         config = pretrained(AutoConfig, encoder, revision)
         config.num_labels = 2
-        for name, rate in vars(config).copy().items():
-            if "dropout" in name and type(rate) is float:
+        for name, value in vars(config).copy().items():
+            if "dropout" in name and type(value) is float:
                 setattr(config, name, 0.0 if "attention" in name else dropout)
-        return cls(pretrained_network(encoder, revision, config=config)[0], tokenizer)
+        network, _ = pretrained_network(encoder, revision, config=config)
+        return cls(network, tokenizer)
 
     @classmethod
     def from_reader(cls, name: str, revision: str | None, tokenizer: SubwordTokenizer) -> Self:
+        """Load a model that is already trained to answer questions. One with no span head is refused."""
         network, missing = pretrained_network(name, revision)
         if missing:
             raise SpanflowError(f"{name} is not a trained question-answering model: it lacks {min(missing)}.")
@@ -49,7 +70,7 @@ class Transformer(SpanModel):
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        return cls.from_reader(str(folder), None, SubwordTokenizer.load(folder))
+        return cls.from_reader(str(folder), revision=None, tokenizer=SubwordTokenizer.load(folder))
 
     def save(self, folder: Path) -> None:
         self.network.save_pretrained(folder)
@@ -63,22 +84,24 @@ class Transformer(SpanModel):
         return self
 
     def _choose_layout(self) -> None:
+        """Use packed batches if this family has a packed attention on this device, and padded ones otherwise."""
         self.layout = "padded"
-        if self.known_family:
-            attention = attention_for(self.network.config, self.device)
-            self.network.set_attn_implementation(attention or "sdpa")
-            if attention:
-                self.layout = "packed"
+        if not self.known_family:
+            return
+        attention = packed_attention_for(self.network.config, self.device)
+        self.network.set_attn_implementation(attention or "sdpa")
+        if attention:
+            self.layout = "packed"
 
     @property
     def precision(self) -> torch.dtype:
-        """A card without bf16 has fp16, whose narrow range is enough for these families but not for every one."""
+        """On a GPU without bf16, known families use fp16. Its narrow range is not safe for every other encoder."""
         if self.known_family and self.device.type == "cuda" and not devices.has_bf16(self.device):
             return torch.float16
         return super().precision
 
     def for_answering(self, device: torch.device) -> Self:
-        """Weights that are in half precision already need no casts on the way, and take half the memory."""
+        """Also cast the weights to `precision`: half-precision weights need no autocast, and half the memory."""
         self.to(device)
         if self.known_family:
             devices.cast_parameters(self, self.precision)
@@ -86,15 +109,15 @@ class Transformer(SpanModel):
 
     def forward(self, batch: Batch) -> Tensor:
         joined = self.template.join(batch)
-        logits = self._packed(joined) if self.layout == "packed" else self._padded(joined)
-        return logits[: len(batch.questions), : 1 + joined.sizes[:, 3].max()]
+        logits = self._forward_packed(joined) if self.layout == "packed" else self._forward_padded(joined)
+        return logits[: len(batch.questions), : 1 + passage_lengths(joined).max()]
 
-    def _packed(self, joined: Joined) -> Tensor:
-        shape = Shape.fitting([joined.lengths], int(joined.lengths.max()), _ROW_MULTIPLE)
+    def _forward_packed(self, joined: Joined) -> Tensor:
+        shape = Shape.fitting([joined.lengths], longest=int(joined.lengths.max()), multiple=_TOKEN_MULTIPLE)
         packed = PackedSequences(*(devices.to_device(array, self.device) for array in pack(joined, shape)))
         return packed_logits(self.network, packed, shape)
 
-    def _padded(self, joined: Joined) -> Tensor:
+    def _forward_padded(self, joined: Joined) -> Tensor:
         arrays, shape = pad(joined)
         padded = PaddedSequences(*(devices.to_device(array, self.device) for array in arrays))
         logits = _token_logits(self.network, padded.ids, padded.types, attention_mask=padded.mask)
@@ -102,20 +125,23 @@ class Transformer(SpanModel):
 
 
 def packed_logits(network: Any, packed: PackedSequences[Tensor], shape: Shape) -> Tensor:
-    """[sequences, longest, 2]. Which operations run, and on what sizes, depends on `shape` alone."""
+    """Run `network` on packed sequences, and return the logits by slot, [sequences, longest, 2].
+
+    Which operations run, and on what sizes, depends on `shape` alone, so a CUDA graph can capture this.
+    """
     logits = _token_logits(
         network,
         packed.ids[None],
         packed.types[None],
         position_ids=packed.positions[None] + first_position(network.config),
-        boundaries=packed.boundaries,
+        boundaries=packed.boundaries,  # transformers passes this and `longest` on to the attention function
         longest=shape.longest,
     )
     return into_slots(logits, packed.slots, shape)
 
 
 def _token_logits(network: Any, ids: Tensor, types: Tensor, **inputs: Any) -> Tensor:
-    """[tokens, 2], in fp32."""
+    """Return the start and end logit of every input token, [tokens, 2], in fp32."""
     if getattr(network.config, "type_vocab_size", 0) > 1:
         inputs["token_type_ids"] = types
     output = network(input_ids=ids, **inputs)

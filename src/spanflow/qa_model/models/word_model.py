@@ -1,4 +1,4 @@
-"""What the models on word vectors share: the embedding, padding, the no-answer slot and storage."""
+"""What the LSTM models on word vectors share: the embedding and word features, padding, slot 0, saving and loading."""
 
 from abc import abstractmethod
 from dataclasses import asdict, dataclass
@@ -17,9 +17,13 @@ from spanflow.qa_model.data.windows import Batch
 from spanflow.qa_model.files import read_json, write_json
 from spanflow.qa_model.models.base import SpanModel, length_mask
 
+_MATCH_FEATURES = 3  # what `match_features` gives for each word
+
 
 @dataclass(frozen=True)
 class WordConfig:
+    """A word model's `config.json`. Each field is the `model.*` setting of the same name."""
+
     hidden: int
     dropout: float
     tokenizer: str = "nltk"
@@ -31,61 +35,79 @@ class WordConfig:
 
 
 class Embedded(NamedTuple):
-    vectors: Tensor  # [rows, longest, inputs]
+    """A padded batch of embedded texts."""
+
+    vectors: Tensor  # [rows, longest, input_size]
     lengths: Tensor  # [rows]
 
 
 class WordModel(SpanModel):
+    """The base of the word models. A subclass makes its layers in `build`, and applies them in `span_logits`."""
+
     tokenizer: WordTokenizer
-    bidirectional = False  # as in its paper, unless the config says
+    bidirectional = False  # each subclass defaults to what its paper does, and the config can override that
 
     def __init__(self, config: WordConfig, tokenizer: WordTokenizer, vectors: Tensor) -> None:
         super().__init__()
-        self.config, self.tokenizer = config, tokenizer
+        self.config = config
+        self.tokenizer = tokenizer
         self.embedding = nn.Embedding.from_pretrained(vectors, freeze=False, padding_idx=UNKNOWN)
         self.dropout = nn.Dropout(config.dropout)
-        self.layout = "padded" if config.match else "shared"  # matching makes a passage differ for each question
+        self.layout = "padded" if config.match else "shared"  # match features make a passage differ for each question
         if config.bidirectional is not None:
             self.bidirectional = config.bidirectional
-        self.build(vectors.shape[1] + tokenizer.shapes - 1 + MATCHES * config.match, config.hidden)
+
+        input_size = vectors.shape[1] + tokenizer.shapes - 1
+        if config.match:
+            input_size += _MATCH_FEATURES
+        self.build(input_size, config.hidden)
 
     @abstractmethod
-    def build(self, inputs: int, hidden: int) -> None: ...
+    def build(self, input_size: int, hidden: int) -> None:
+        """Create the layers above the embedding."""
 
     @abstractmethod
-    def point(self, question: Embedded, passage: Embedded, passage_of: Tensor) -> tuple[Tensor, Tensor]:
-        """Logits for the passage's tokens, [B, L, 2], and for a position outside it, [2].
+    def span_logits(self, question: Embedded, passage: Embedded, passage_of: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the start and end logits of the passage's tokens, [B, L, 2], and those of "no answer", [2].
 
-        In training, a decoder that works in rounds gives two for each round.
+        Question `i` is asked of passage `passage_of[i]`. In training, a decoder that works in rounds returns a start
+        and an end logit for each round.
         """
 
     def forward(self, batch: Batch) -> Tensor:
-        passages, numbers = batch.passages, batch.passage_of
         if self.config.match:
-            passages, numbers = [passages[at] for at in numbers], list(range(len(numbers)))
-        asked, read, passage_of = (
-            self._pad(batch.questions),
-            self._pad(passages),
-            torch.tensor(numbers, device=self.device),
-        )
-        logits, outside = self.point(self._embed(*asked, read[0]), self._embed(*read, asked[0]), passage_of)
-        real = length_mask(read[1][passage_of], logits.shape[1])
-        logits = logits.float().masked_fill(~real[..., None], -torch.inf)
-        return torch.cat([outside.float().expand(len(logits), 1, -1), logits], dim=1)
+            batch = with_a_passage_per_question(batch)
+        question_ids, question_lengths = self._pad(batch.questions)
+        passage_ids, passage_lengths = self._pad(batch.passages)
+        passage_of = torch.tensor(batch.passage_of, device=self.device)
+
+        question = Embedded(self._embed(question_ids, other_ids=passage_ids), question_lengths)
+        passage = Embedded(self._embed(passage_ids, other_ids=question_ids), passage_lengths)
+        logits, null_logits = self.span_logits(question, passage, passage_of)
+
+        is_real = length_mask(passage_lengths[passage_of], logits.shape[1])
+        logits = logits.float().masked_fill(~is_real[..., None], -torch.inf)
+        return torch.cat([null_logits.float().expand(len(logits), 1, -1), logits], dim=1)
 
     def _pad(self, texts: list[Ints]) -> tuple[Tensor, Tensor]:
+        """Return the padded ids and the lengths. An empty text counts as one unknown word."""
         lengths = [max(len(text), 1) for text in texts]
         ids = np.full((len(texts), max(lengths)), UNKNOWN)
-        for padded, text in zip(ids, texts):
-            padded[: len(text)] = text
+        for row, text in zip(ids, texts):
+            row[: len(text)] = text
         return torch.from_numpy(ids).to(self.device), torch.tensor(lengths, device=self.device)
 
-    def _embed(self, ids: Tensor, lengths: Tensor, other_ids: Tensor) -> Embedded:
+    def _embed(self, ids: Tensor, other_ids: Tensor) -> Tensor:
+        """Return each token's vector, its shape (such as capitalised) as one-hot, and perhaps its match features.
+
+        A token's id is `word * shapes + shape`. `other_ids` is the text to match against.
+        """
         shapes = self.tokenizer.shapes
-        parts = [self.embedding(ids // shapes), F.one_hot(ids % shapes, shapes)[..., 1:]]
+        words = ids // shapes
+        features = [self.embedding(words), F.one_hot(ids % shapes, shapes)[..., 1:]]
         if self.config.match:
-            parts.append(matches(ids // shapes, other_ids // shapes, self.embedding.weight))
-        return Embedded(torch.cat(parts, dim=-1), lengths)
+            features.append(match_features(words, other_ids // shapes, self.embedding.weight))
+        return torch.cat(features, dim=-1)
 
     def word_embeddings(self) -> nn.Module:
         return self.embedding
@@ -96,29 +118,34 @@ class WordModel(SpanModel):
         save_file(weights, folder / "model.safetensors")
 
     @classmethod
-    def load(cls, folder: Path, **changes: Any) -> Self:
+    def load(cls, folder: Path, **config_overrides: Any) -> Self:
         weights = load_file(folder / "model.safetensors")
-        config = WordConfig(**read_json(folder / "config.json") | changes)
-        model = cls(config, WORD_TOKENIZERS[config.tokenizer].load(folder), weights["embedding.weight"])
+        saved_config = read_json(folder / "config.json")
+        config = WordConfig(**(saved_config | config_overrides))
+        tokenizer = WORD_TOKENIZERS[config.tokenizer].load(folder)
+        model = cls(config, tokenizer, weights["embedding.weight"])
         model.load_state_dict(weights)
         return model
 
 
-# Telling each word whether the other text has it too, which a small model is slow to learn from vectors alone.
-
-MATCHES = 3
+def with_a_passage_per_question(batch: Batch) -> Batch:
+    """Return the same batch, with each shared passage repeated for every question that is asked of it."""
+    passages = [batch.passages[index] for index in batch.passage_of]
+    return Batch(batch.questions, passages, list(range(len(passages))))
 
 
 @torch.no_grad()
-def matches(rows: Tensor, other: Tensor, table: Tensor) -> Tensor:
-    """For the words `rows`, [B, L], against the words `other`, [B, Q], as rows of the `table` of vectors: [B, L, 3].
+def match_features(words: Tensor, other_words: Tensor, vectors: Tensor) -> Tensor:
+    """Return features, [B, L, 3], that tell each of `words` [B, L] whether `other_words` [B, Q] has it too.
 
-    They are: whether the word is in the other text; the same, shared among its occurrences here; and its likeness to
-    the closest word there. That is weighted by the word's place in the table, which has the commonest words first.
+    A small model is slow to learn this from the vectors alone. Words are given as rows of `vectors`. The features are:
+    whether the word is in the other text; the same, divided by how often it occurs in this text; and its similarity to
+    the closest word there, weighted by that word's rarity.
     """
-    same = (rows[:, :, None] == other[:, None]) & (rows != UNKNOWN)[..., None]  # [B, L, Q]
-    shared = same / same.sum(dim=1, keepdim=True).clamp(min=1)
-    likeness = F.normalize(table[rows], dim=-1) @ F.normalize(table[other], dim=-1).mT
-    rarity = other.log1p() / 10
-    closest = (likeness.clamp(min=0) ** 2 * rarity[:, None]).amax(dim=2)
-    return torch.stack([same.any(dim=2), shared.amax(dim=2), closest], dim=-1)
+    is_known = words != UNKNOWN
+    exact = (words[:, :, None] == other_words[:, None]) & is_known[..., None]  # [B, L, Q]
+    per_occurrence = exact / exact.sum(dim=1, keepdim=True).clamp(min=1)
+    cosine = F.normalize(vectors[words], dim=-1) @ F.normalize(vectors[other_words], dim=-1).mT
+    rarity = other_words.log1p() / 10  # the table has the commonest words first
+    closest = (cosine.clamp(min=0) ** 2 * rarity[:, None]).amax(dim=2)
+    return torch.stack([exact.any(dim=2), per_occurrence.amax(dim=2), closest], dim=-1)

@@ -1,7 +1,7 @@
 """One optimizer step: this rank's share of a batch, forward, backward and the update.
 
 There are two paths. On a GPU with flash attention, a transformer's step is replayed from a CUDA graph (see
-`fixed_step.py` and `cuda_graph.py`). Everything else runs eagerly, in micro-batches if the batch does not fit in memory.
+`fixed_step.py` and `cuda_graph.py`). Everything else runs eagerly, in micro-batches if memory is short.
 """
 
 from __future__ import annotations

@@ -34,7 +34,7 @@ class SweepPruner:
                 return
 
     def state_dict(self) -> dict[str, Any]:
-        """`pruned` is left out, as no checkpoint follows pruning. A resumed run validates again, and is pruned again."""
+        """`pruned` is left out, as no checkpoint follows pruning. A resumed run validates and is pruned again."""
         return {"rungs": list(self.rungs)}
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:

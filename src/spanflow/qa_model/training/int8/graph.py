@@ -1,6 +1,7 @@
-"""An encoder as an ONNX graph of ONNX Runtime's fused operators, for one sequence.
+"""Building the int8 ONNX graph of a BERT-like encoder, which reads one sequence at a time.
 
-It is written out because torch's exporter takes far longer than this, fuses nothing, and could not skim.
+The graph is written node by node, with ONNX Runtime's fused operators. torch's exporter takes far longer, fuses
+nothing, and could not prune tokens between layers. `inference/int8_runtime.py` runs the result.
 """
 
 from collections.abc import Mapping
@@ -14,95 +15,144 @@ from torch import Tensor, nn
 from spanflow.qa_model.models.bert_family import FAMILIES, encoder_layers, first_position
 from spanflow.qa_model.training.int8.token_pruning import TokenPruner
 
-_FUSED = {"BiasGelu", "DynamicQuantizeMatMul", "MultiHeadAttention"}
-_LARGEST_WEIGHT = 63  # with 127, the 16-bit sums of a CPU that lacks VNNI would overflow
-_STRETCH = 7  # tokens: a likely one keeps its neighbours
+_FUSED_OPERATORS = {"BiasGelu", "DynamicQuantizeMatMul", "MultiHeadAttention"}
+_FUSED_DOMAIN = "com.microsoft"
+_OMITTED = ""  # how ONNX skips an optional input
+_MAX_WEIGHT = 63  # with 127, the 16-bit sums of a CPU that lacks VNNI would overflow
+_NEIGHBOURHOOD = 7  # tokens whose probabilities are added up, so that a likely token keeps its neighbours
 
 
 def is_supported(config: Any) -> bool:
+    """Whether `int8_graph` can build the encoder that has this transformers config."""
     activation = "activation" if config.model_type == "distilbert" else "hidden_act"
     return config.model_type in FAMILIES and getattr(config, activation) == "gelu"
 
 
-class _Graph:
-    """Calling it adds a node and gives the name of the result. An input is such a name, or a constant."""
+@torch.no_grad()
+def int8_graph(network: Any, pruners: Mapping[int, TokenPruner], cutoff: float) -> bytes:
+    """Return the serialized graph of `network`, with each of `pruners` before the layer of its index.
+
+    The inputs are `ids`, `types`, and `passage`, a mask of the passage's tokens. The outputs are the logits of the
+    tokens that were not pruned, and their positions. The higher `cutoff`, the more tokens are pruned.
+    """
+    graph = _GraphBuilder()
+    is_passage = "passage"
+    positions = graph.node("Range", 0, graph.node("Size", "ids"), 1)
+    x = _embeddings(graph, network, positions)
+    for index, layer in enumerate(encoder_layers(network)):
+        if index in pruners:
+            kept = _tokens_to_keep(graph, x, is_passage=is_passage, pruner=pruners[index], cutoff=cutoff)
+            x = graph.node("Gather", x, kept, axis=1)
+            positions = graph.node("Gather", positions, kept)
+            is_passage = graph.node("Gather", is_passage, kept)
+        x = _encoder_layer(graph, x, layer, heads=network.config.num_attention_heads)
+    logits = graph.linear(x, network.qa_outputs)
+
+    inputs = [
+        helper.make_tensor_value_info("ids", TensorProto.INT64, ["tokens"]),
+        helper.make_tensor_value_info("types", TensorProto.INT64, ["tokens"]),
+        helper.make_tensor_value_info("passage", TensorProto.BOOL, ["tokens"]),
+    ]
+    outputs = [
+        helper.make_tensor_value_info(logits, TensorProto.FLOAT, [1, "read", 2]),
+        helper.make_tensor_value_info(positions, TensorProto.INT64, ["read"]),
+    ]
+    onnx_graph = helper.make_graph(graph.nodes, "spanflow", inputs=inputs, outputs=outputs, initializer=graph.constants)
+    opsets = [helper.make_opsetid("", 18), helper.make_opsetid(_FUSED_DOMAIN, 1)]
+    model = helper.make_model(onnx_graph, opset_imports=opsets, ir_version=9)
+    helper.set_model_props(model, {"parameters": str(network.num_parameters())})
+    return model.SerializeToString()
+
+
+class _GraphBuilder:
+    """Collects ONNX nodes and constants. A tensor in the graph is referred to by its name, a string."""
 
     def __init__(self) -> None:
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
 
-    def __call__(self, operator: str, *inputs: Any, **attributes: Any) -> str:
-        names = [each if isinstance(each, str) else self._constant(each) for each in inputs]
-        result, domain = f"n{len(self.nodes)}", "com.microsoft" if operator in _FUSED else ""
-        self.nodes.append(helper.make_node(operator, names, [result], domain=domain, **attributes))
-        return result
+    def node(self, operator: str, *inputs: Any, **attributes: Any) -> str:
+        """Add a node, and return the name of its output. An input that is not a name becomes a constant."""
+        input_names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
+        output_name = f"n{len(self.nodes)}"
+        domain = _FUSED_DOMAIN if operator in _FUSED_OPERATORS else ""
+        self.nodes.append(helper.make_node(operator, input_names, [output_name], domain=domain, **attributes))
+        return output_name
+
+    def linear(self, x: str, layer: Any) -> str:
+        return self.node("Add", self.node("MatMul", x, layer.weight.T), layer.bias)
+
+    def int8_linear(self, x: str, layer: Any, bias: bool = True) -> str:
+        """The weights are quantized here, with a scale for each output. `x` is quantized when the graph runs."""
+        scale = layer.weight.abs().amax(dim=1).clamp(min=1e-12) / _MAX_WEIGHT
+        weight = (layer.weight.T / scale).round().to(torch.int8)
+        zero_point = _OMITTED
+        return self.node("DynamicQuantizeMatMul", x, weight, scale, zero_point, layer.bias if bias else _OMITTED)
+
+    def add_and_norm(self, x: str, y: str, norm: Any) -> str:
+        return self.node("LayerNormalization", self.node("Add", x, y), norm.weight, norm.bias, epsilon=norm.eps)
 
     def _constant(self, value: Any) -> str:
         array = value.detach().cpu().numpy() if isinstance(value, Tensor) else np.asarray(value)
-        self.constants.append(numpy_helper.from_array(array, f"c{len(self.constants)}"))
-        return self.constants[-1].name
-
-    def linear(self, x: str, layer: Any) -> str:
-        return self("Add", self("MatMul", x, layer.weight.T), layer.bias)
-
-    def int8_linear(self, x: str, layer: Any, bias: bool = True) -> str:
-        scale = layer.weight.abs().amax(dim=1).clamp(min=1e-12) / _LARGEST_WEIGHT
-        weight = (layer.weight.T / scale).round().to(torch.int8)
-        return self("DynamicQuantizeMatMul", x, weight, scale, "", layer.bias if bias else "")
-
-    def norm(self, x: str, added: str, layer: Any) -> str:
-        return self("LayerNormalization", self("Add", x, added), layer.weight, layer.bias, epsilon=layer.eps)
+        name = f"c{len(self.constants)}"
+        self.constants.append(numpy_helper.from_array(array, name))
+        return name
 
 
-def _embed(g: _Graph, network: Any, place: str) -> str:
-    tables = network.base_model.embeddings
-    x = g("Cast", g("Gather", tables.word_embeddings.weight.half(), "ids"), to=TensorProto.FLOAT)
-    if types := getattr(tables, "token_type_embeddings", None):
-        x = g("Add", x, g("Gather", types.weight, "types") if types.num_embeddings > 1 else types.weight)
-    positions = g("Gather", tables.position_embeddings.weight[first_position(network.config) :], place)
-    x = g("Unsqueeze", g.norm(x, positions, tables.LayerNorm), [0])
-    widen = getattr(network.base_model, "embeddings_project", None)
-    return g.linear(x, widen) if widen else x
+def _embeddings(graph: _GraphBuilder, network: Any, positions: str) -> str:
+    """Add the embedding layer, whose output is [1, tokens, H]. Word embeddings are stored in fp16."""
+    embeddings = network.base_model.embeddings
+    x = graph.node("Gather", embeddings.word_embeddings.weight.half(), "ids")
+    x = graph.node("Cast", x, to=TensorProto.FLOAT)
+
+    type_table = getattr(embeddings, "token_type_embeddings", None)  # DistilBERT has none, and RoBERTa one row
+    if type_table is not None:
+        type_vectors = type_table.weight
+        if type_table.num_embeddings > 1:
+            type_vectors = graph.node("Gather", type_table.weight, "types")
+        x = graph.node("Add", x, type_vectors)
+
+    position_table = embeddings.position_embeddings.weight[first_position(network.config) :]
+    x = graph.add_and_norm(x, graph.node("Gather", position_table, positions), embeddings.LayerNorm)
+    x = graph.node("Unsqueeze", x, [0])
+
+    projection = getattr(network.base_model, "embeddings_project", None)  # ELECTRA's embeddings can be narrower
+    if projection is not None:
+        x = graph.linear(x, projection)
+    return x
 
 
-def _layer(g: _Graph, x: str, layer: nn.Module, heads: int) -> str:
-    parts: list[Any] = [each for each in layer.modules() if isinstance(each, nn.Linear | nn.LayerNorm)]
-    query, key, value, merge, first_norm, up, down, second_norm = parts
-    attended = g("MultiHeadAttention", *(g.int8_linear(x, each) for each in (query, key, value)), num_heads=heads)
-    x = g.norm(x, g.int8_linear(attended, merge), first_norm)
-    return g.norm(x, g.int8_linear(g("BiasGelu", g.int8_linear(x, up, bias=False), up.bias), down), second_norm)
+def _encoder_layer(graph: _GraphBuilder, x: str, layer: nn.Module, heads: int) -> str:
+    # The families name these modules differently, but all have them in this order.
+    modules: list[Any] = [module for module in layer.modules() if isinstance(module, nn.Linear | nn.LayerNorm)]
+    query, key, value, attention_output, attention_norm, mlp_up, mlp_down, mlp_norm = modules
+
+    projections = [graph.int8_linear(x, linear) for linear in (query, key, value)]
+    attended = graph.node("MultiHeadAttention", *projections, num_heads=heads)
+    x = graph.add_and_norm(x, graph.int8_linear(attended, attention_output), attention_norm)
+
+    hidden = graph.node("BiasGelu", graph.int8_linear(x, mlp_up, bias=False), mlp_up.bias)
+    return graph.add_and_norm(x, graph.int8_linear(hidden, mlp_down), mlp_norm)
 
 
-def _worth_reading(g: _Graph, x: str, passage: str, skimmer: TokenPruner, cutoff: float) -> str:
-    """The question's tokens, and each stretch of the passage with `cutoff` times the chance of the likeliest."""
-    features = g("Transpose", g("Relu", g.linear(x, skimmer.features)), perm=[0, 2, 1])
-    features = g("Where", passage, features, np.float32(0))
-    scores = g("Conv", features, skimmer.around.weight, pads=2 * skimmer.around.padding)
-    chances = g("Softmax", g("Where", passage, scores, np.float32(-np.inf)))
-    stretches = g("Conv", chances, torch.ones(1, 1, _STRETCH), pads=[_STRETCH // 2] * 2)
-    likely = g("GreaterOrEqual", stretches, g("Mul", g("ReduceMax", stretches), np.float32(cutoff)))
-    return g("Reshape", g("Or", likely, g("Not", passage)), [-1])
+def _tokens_to_keep(graph: _GraphBuilder, x: str, *, is_passage: str, pruner: TokenPruner, cutoff: float) -> str:
+    """Add a pruner, whose output is the indices of the tokens to keep.
 
+    It keeps all that is not passage, and each token whose neighbourhood is at least `cutoff` times as likely as the
+    likeliest neighbourhood.
+    """
+    features = graph.node("Relu", graph.linear(x, pruner.features))
+    features = graph.node("Transpose", features, perm=[0, 2, 1])
+    features = graph.node("Where", is_passage, features, np.float32(0))
+    padding = pruner.conv.padding[0]
+    scores = graph.node("Conv", features, pruner.conv.weight, pads=[padding, padding])
+    scores = graph.node("Where", is_passage, scores, np.float32(-np.inf))
+    probabilities = graph.node("Softmax", scores)
 
-@torch.no_grad()
-def int8_graph(network: Any, skimmers: Mapping[int, TokenPruner], cutoff: float) -> bytes:
-    """From `ids`, `types` and a mask of the `passage`, to the logits of the tokens read and their places."""
-    g, passage = _Graph(), "passage"
-    place = g("Range", 0, g("Size", "ids"), 1)
-    x = _embed(g, network, place)
-    for number, layer in enumerate(encoder_layers(network)):
-        if number in skimmers:
-            kept = g("Reshape", g("NonZero", _worth_reading(g, x, passage, skimmers[number], cutoff)), [-1])
-            x, place, passage = g("Gather", x, kept, axis=1), g("Gather", place, kept), g("Gather", passage, kept)
-        x = _layer(g, x, layer, network.config.num_attention_heads)
-    logits = g.linear(x, network.qa_outputs)
-
-    value = helper.make_tensor_value_info
-    kinds = {"ids": TensorProto.INT64, "types": TensorProto.INT64, "passage": TensorProto.BOOL}
-    inputs = [value(name, kind, ["tokens"]) for name, kind in kinds.items()]
-    outputs = [value(logits, TensorProto.FLOAT, [1, "read", 2]), value(place, TensorProto.INT64, ["read"])]
-    opsets = [helper.make_opsetid("", 18), helper.make_opsetid("com.microsoft", 1)]
-    graph = helper.make_graph(g.nodes, "spanflow", inputs, outputs, g.constants)
-    model = helper.make_model(graph, opset_imports=opsets, ir_version=9)
-    helper.set_model_props(model, {"parameters": str(network.num_parameters())})
-    return model.SerializeToString()
+    reach = _NEIGHBOURHOOD // 2
+    neighbourhoods = graph.node("Conv", probabilities, torch.ones(1, 1, _NEIGHBOURHOOD), pads=[reach, reach])
+    threshold = graph.node("Mul", graph.node("ReduceMax", neighbourhoods), np.float32(cutoff))
+    is_likely = graph.node("GreaterOrEqual", neighbourhoods, threshold)
+    keep = graph.node("Or", is_likely, graph.node("Not", is_passage))
+    indices = graph.node("NonZero", graph.node("Reshape", keep, [-1]))
+    return graph.node("Reshape", indices, [-1])

@@ -1,8 +1,12 @@
-"""Skimmers: small heads that tell, from a lower layer, which stretches of a passage the model will choose among.
+"""Token pruning, which speeds up the int8 model by dropping unlikely parts of the passage between layers.
 
-The layers above then read only those and the question. A skimmer learns from the trained model, and changes nothing
-in it.
+A pruner is a small head that predicts, from a middle layer's hidden states, where the model will finally point. The
+layers above it then read only those parts and the question. Pruners are fitted to the trained model, and do not change
+it. `graph.py` builds them into the ONNX graph.
 """
+
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -10,60 +14,87 @@ from torch import Tensor, nn
 
 from spanflow.qa_model.data.windows import Windows
 from spanflow.qa_model.models.bert_family import encoder_layers
+from spanflow.qa_model.models.packing import passage_lengths, passage_offsets
 from spanflow.qa_model.models.transformer import Transformer
 
-_FEATURES, _REACH = 16, 20  # a token's score looks at this many features of this many tokens on each side
-_TOKENS, _AT_ONCE, _EPOCHS, _RATE = 60_000, 8, 4, 3e-3
+_FEATURES = 16  # for each token
+_CONTEXT_TOKENS = 20  # a token's score depends on this many tokens on each side
+_TRAINING_TOKENS = 60_000
+_BATCH_WINDOWS = 8
+_EPOCHS = 4
+_LEARNING_RATE = 3e-3
 
 
 class TokenPruner(nn.Module):
-    def __init__(self, width: int) -> None:
+    """Predicts where the answer starts or ends, from the hidden states that enter one layer."""
+
+    def __init__(self, hidden_size: int) -> None:
         super().__init__()
-        self.features = nn.Linear(width, _FEATURES)
-        self.around = nn.Conv1d(_FEATURES, 1, 2 * _REACH + 1, padding=_REACH)
+        self.features = nn.Linear(hidden_size, _FEATURES)
+        self.conv = nn.Conv1d(_FEATURES, 1, kernel_size=2 * _CONTEXT_TOKENS + 1, padding=_CONTEXT_TOKENS)
 
     def forward(self, states: Tensor) -> Tensor:
-        """From a passage's states, [L, H], the log of the chance that an answer starts or ends at each token, [L]."""
-        return self.around(self.features(states).relu().T)[0].log_softmax(dim=0)
+        """Map one passage's hidden states, [L, H], to log probabilities, [L]."""
+        features = self.features(states).relu()
+        return self.conv(features.T)[0].log_softmax(dim=0)
+
+
+class _Example(NamedTuple):
+    """What the pruners learn from one window."""
+
+    states: dict[int, Tensor]  # the passage's hidden states as they enter each pruned layer, [L, H]
+    target: Tensor  # the mean of the model's start and end probabilities, [L]
 
 
 def fit_token_pruners(model: Transformer, windows: Windows) -> dict[int, TokenPruner]:
-    """A skimmer for the input of three layers in the middle, by the layer's number."""
+    """Fit a pruner to the input of up to three middle layers, and return them by the layer's index."""
     depth = len(encoder_layers(model.network))
-    numbers = sorted({depth // 3, depth // 2, 2 * depth // 3} - {0})
-    if not numbers:
+    layer_indices = sorted({depth // 3, depth // 2, 2 * depth // 3} - {0})
+    if not layer_indices:
         return {}
-    examples = _examples(model, windows, numbers)
+    examples = _collect_examples(model, windows, layer_indices)
+    epoch = [examples[first : first + _BATCH_WINDOWS] for first in range(0, len(examples), _BATCH_WINDOWS)]
+    total_steps = _EPOCHS * len(epoch)
+
     torch.manual_seed(0)
-    skimmers = {number: TokenPruner(model.network.config.hidden_size) for number in numbers}
-    optimizer = torch.optim.AdamW(nn.ModuleList(skimmers.values()).parameters(), _RATE, weight_decay=0.1, fused=True)
-    batches = [examples[at : at + _AT_ONCE] for at in range(0, len(examples), _AT_ONCE)] * _EPOCHS
-    for step, batch in enumerate(batches):
-        optimizer.param_groups[0]["lr"] = _RATE * (1 - step / len(batches))
+    pruners = {index: TokenPruner(model.network.config.hidden_size) for index in layer_indices}
+    parameters = nn.ModuleList(pruners.values()).parameters()
+    optimizer = torch.optim.AdamW(parameters, lr=_LEARNING_RATE, weight_decay=0.1, fused=True)
+    for step in range(total_steps):
+        optimizer.param_groups[0]["lr"] = _LEARNING_RATE * (1 - step / total_steps)
         optimizer.zero_grad()
-        losses = [-chance @ skimmers[n](states[n].float()) for states, chance in batch for n in numbers]
+        losses = []
+        for example in epoch[step % len(epoch)]:
+            for index, pruner in pruners.items():
+                losses.append(-example.target @ pruner(example.states[index].float()))  # cross-entropy
         torch.stack(losses).sum().backward()
         optimizer.step()
-    return skimmers
+    return pruners
 
 
 @torch.no_grad()
-def _examples(model: Transformer, windows: Windows, numbers: list[int]) -> list[tuple[dict[int, Tensor], Tensor]]:
-    """For some windows: the passage's states on entering each of those layers, and where the model then points."""
+def _collect_examples(model: Transformer, windows: Windows, layer_indices: list[int]) -> list[_Example]:
+    """Run the model, which must have the packed layout, on a random sample of the windows."""
     rows = np.random.default_rng(0).permutation(len(windows))
-    rows = rows[np.cumsum(windows.tokens()[rows]) <= _TOKENS]
-    layers, entering, examples = encoder_layers(model.network), {}, []
-    hooks = [
-        layers[n].register_forward_pre_hook(lambda _, inputs, n=n: entering.update({n: inputs[0][0]})) for n in numbers
-    ]
+    rows = rows[np.cumsum(windows.tokens()[rows]) <= _TRAINING_TOKENS]
+    layer_inputs: dict[int, Tensor] = {}  # of the latest batch, each [tokens, H]
+
+    def record_input(index: int, layer: nn.Module, inputs: tuple[Any, ...]) -> None:
+        layer_inputs[index] = inputs[0][0]
+
+    layers = encoder_layers(model.network)
+    hooks = [layers[index].register_forward_pre_hook(partial(record_input, index)) for index in layer_indices]
     model.eval()
-    for at in range(0, len(rows), _AT_ONCE):
-        batch = windows.batch(rows[at : at + _AT_ONCE])
-        chances = model(batch)[:, 1:].softmax(dim=1).mean(dim=2).cpu()
-        sizes = model.template.join(batch).sizes
-        for chance, (start, end) in zip(chances, sizes.cumsum().reshape(sizes.shape)[:, 2:4]):
-            states = {n: each[start:end].to("cpu", torch.bfloat16) for n, each in entering.items()}
-            examples.append((states, chance[: end - start]))
+    examples = []
+    for first in range(0, len(rows), _BATCH_WINDOWS):
+        batch = windows.batch(rows[first : first + _BATCH_WINDOWS])
+        targets = model(batch)[:, 1:].softmax(dim=1).mean(dim=2).cpu()
+        joined = model.template.join(batch)
+        passage_starts = np.cumsum(joined.lengths) - joined.lengths + passage_offsets(joined)
+        for target, start, length in zip(targets, passage_starts, passage_lengths(joined)):
+            passage = slice(start, start + length)
+            states = {index: inputs[passage].to("cpu", torch.bfloat16) for index, inputs in layer_inputs.items()}
+            examples.append(_Example(states, target[:length]))
     for hook in hooks:
         hook.remove()
     return examples
