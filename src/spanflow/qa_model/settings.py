@@ -39,6 +39,10 @@ class IngestSettings(Section):
     """How many questions are taken from `--mix` for each of your own."""
     columns: dict[Literal["question", "context", "answer", "start", "id", "document"], str] = {}
     """Your own column names, as in `ingest.columns.context=Body`."""
+    no_answer: list[str] = []
+    """Your own markers for a question with no answer, beside the usual ones such as `ANSWERNOTFOUND`."""
+    answer_labels: list[str] = []
+    """In an annotation tool's export, the labels of the spans that are answers, if the others are not."""
 
 
 class FilterSettings(Section):
@@ -188,6 +192,8 @@ class GateSettings(Section):
     """No model with a lower F1 is promoted, not even the first."""
     max_slice_drop: NonNegativeFloat = 5.0
     """The largest drop in F1 allowed on a slice."""
+    slices: list[str] = []
+    """Columns of your own data to slice by, beside the built-in slices."""
     min_slice_questions: PositiveInt = 100
     """Smaller slices are not judged."""
     min_passages: PositiveInt = 5
