@@ -20,6 +20,21 @@ _CONSOLE_HANDLER = _ConsoleHandler()
 
 
 @contextmanager
+def muted(logger_name: str) -> Iterator[None]:
+    """Silence a logger inside the block. At INFO, httpx logs each URL whole, credentials and all."""
+    logger = logging.getLogger(logger_name)
+
+    def drop(record: logging.LogRecord) -> bool:
+        return False
+
+    logger.addFilter(drop)
+    try:
+        yield
+    finally:
+        logger.removeFilter(drop)
+
+
+@contextmanager
 def showing_logs(handler: logging.Handler = _CONSOLE_HANDLER) -> Iterator[None]:
     """Inside, spanflow's log lines go to `handler` too, and not to the root logger, which would repeat them."""
     logger = logging.getLogger("spanflow")

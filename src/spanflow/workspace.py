@@ -19,6 +19,7 @@ _LIBRARY_DEFAULTS = {
     "HF_HUB_VERBOSITY": "error",
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_DISABLE_AGENT_HINT": "1",
+    "MLFLOW_UV_AUTO_DETECT": "false",  # or a uv.lock in the working folder goes into each version, tokens and all
     "MLFLOW_MODEL_CATALOG_URI": "",
     "MLFLOW_LOGGING_LEVEL": "WARNING",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",

@@ -59,5 +59,12 @@ def _require_outside_sources(out: str, sources: Sequence[str]) -> None:
 def _absolute(location: str) -> PurePosixPath:
     """A URL or a local path, in a form that can be compared with another."""
     if "://" in location:
-        return PurePosixPath(location.rstrip("/"))
+        import fsspec
+        from fsspec.implementations.local import LocalFileSystem
+
+        with wrap_remote_errors(location):
+            protocol = fsspec.utils.get_protocol(location)
+            if protocol not in LocalFileSystem.protocol:
+                return PurePosixPath(location.rstrip("/"))
+            location = fsspec.url_to_fs(location)[1]
     return PurePosixPath(str(Path(location).expanduser().resolve()))

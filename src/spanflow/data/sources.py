@@ -5,35 +5,27 @@ set on the Hugging Face hub, or `env:VARIABLE` for any of those kept in an envir
 """
 
 import glob
-import logging
 import os
-import re
 import shutil
 import tempfile
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
+from spanflow.console import muted
 from spanflow.data import catalogue
+from spanflow.data.hub_splits import split_of
 from spanflow.qa_model.data.formats import SUFFIXES, Files
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.files import file_digest
 from spanflow.workspace import Workspace
 
-log = logging.getLogger(__name__)
-
 _HTTP_SCHEMES = ("http://", "https://")
 _DOWNLOAD_ATTEMPTS = 3
-
-# The words in a hub file's path that name its split.
-_TRAIN_WORDS = {"train", "training"}
-_VALIDATION_WORDS = {"validation", "valid", "val", "dev"}
-_TEST_WORDS = {"test", "testing", "eval", "evaluation"}
-_HUB_METADATA_FILES = {"dataset_infos.json", "dataset_info.json", "dataset_dict.json", "state.json"}
 
 
 @dataclass(frozen=True)
@@ -70,7 +62,8 @@ class SourceFile:
             return
         actual = file_digest(path)
         if actual != self.sha256:
-            raise SpanflowError(f"{self.location} has the SHA-256 checksum {actual}, but {self.sha256} was expected.")
+            message = f"{self.location} has the SHA-256 checksum {actual}, but {self.sha256} was expected."
+            raise SpanflowError(message, address=str(self.location))
 
 
 def source_files(sources: Sequence[str], test: bool = False) -> list[SourceFile]:
@@ -112,30 +105,10 @@ def expand_env(source: str) -> str:
     value = os.environ.get(variable)
     if not value:
         raise SpanflowError(f"The source {source} needs the environment variable {variable}, which is not set.")
+    # What is neither a URL nor a path may be a credential or a URL that lacks its scheme, so it is not shown.
+    if is_path(value) and not glob.glob(str(Path(value).expanduser()), recursive=True) and not Path(value).exists():
+        raise SpanflowError(f"{variable} holds neither a file or folder that exists nor a URL with its scheme.")
     return value
-
-
-def split_of(names: Iterable[str], test: bool) -> list[str]:
-    """Pick, from the file names of a hub data set, its training split, or with `test` its evaluation split.
-
-    Splits are recognised by the words in their paths. Validation is preferred to test, which often has no labels. If
-    the wanted split is missing, another is read with a warning. A data set that names no split is taken whole.
-    """
-    words_in = {name: set(re.findall("[a-z]+", name.lower())) for name in names if name not in _HUB_METADATA_FILES}
-
-    def files_named(split_words: set[str]) -> list[str]:
-        return [name for name, words in words_in.items() if words & split_words]
-
-    training = files_named(_TRAIN_WORDS)
-    evaluation = files_named(_VALIDATION_WORDS) or files_named(_TEST_WORDS)
-    wanted = evaluation if test else training
-    if wanted:
-        return wanted
-    fallback = training or evaluation
-    if fallback:
-        log.warning("The data set has no %s split, so %s is read.", "test" if test else "training", fallback[0])
-        return fallback
-    return list(words_in)
 
 
 @contextmanager
@@ -144,7 +117,7 @@ def wrap_remote_errors(url: str, verb: str = "read") -> Iterator[None]:
     try:
         yield
     except Exception as error:  # each file system has errors of its own
-        raise SpanflowError(f"Cannot {verb} {url} ({type(error).__name__}: {error}).") from None
+        raise SpanflowError(f"Cannot {verb} {url} ({type(error).__name__}: {error}).", address=url) from None
 
 
 def _files_of(source: str, test: bool) -> list[SourceFile]:
@@ -161,7 +134,8 @@ def _files_of(source: str, test: bool) -> list[SourceFile]:
     else:
         files = _remote_files(source)
     if not files:
-        raise SpanflowError(f"{source} has no data files. Their names must end in one of {', '.join(SUFFIXES)}.")
+        message = f"{source} has no data files. Their names must end in one of {', '.join(SUFFIXES)}."
+        raise SpanflowError(message, address=source)
     return files
 
 
@@ -204,15 +178,16 @@ def _local_files(source: str) -> list[SourceFile]:
         raise SpanflowError(f"There is no file or folder {path}. (The built-in sources are {built_in}.)")
 
     home = Workspace().home
-    by_name = {match.relative_to(root).as_posix(): match for match in root.glob(pattern) if match.is_file()}
-    files = []
-    for name, file in sorted(by_name.items()):
-        if not _is_data_file(name):
+    names = glob.glob(pattern, root_dir=root, recursive=True)  # unlike pathlib's, it follows links to folders
+    by_real_path: dict[Path, SourceFile] = {}
+    for name in sorted(names, key=lambda name: (name.count("/"), name)):  # a file that links also lead to counts once
+        file = root / name
+        if not (file.is_file() and _is_data_file(name)):
             continue
         in_workspace = any(file.resolve().is_relative_to(home / part) for part in Workspace.OWN)
         if not in_workspace:
-            files.append(SourceFile(name, file))
-    return files
+            by_real_path.setdefault(file.resolve(), SourceFile(name, file))
+    return sorted(by_real_path.values(), key=lambda file: file.name)
 
 
 def _remote_files(url: str) -> list[SourceFile]:
@@ -253,9 +228,17 @@ def _download(url: str, target: Path) -> None:
 
     for attempt in range(1, _DOWNLOAD_ATTEMPTS + 1):
         try:
-            with httpx.stream("GET", url, follow_redirects=True, timeout=60) as response, target.open("wb") as file:
+            with (
+                muted("httpx"),
+                httpx.stream(
+                    "GET", url, headers={"Accept-Encoding": "identity"}, follow_redirects=True, timeout=60
+                ) as response,
+                target.open("wb") as file,
+            ):
                 if response.is_success:
-                    file.writelines(response.iter_bytes())
+                    # Some servers label a .gz file as gzip-encoded. Its checksum is of the file as it is.
+                    is_gzip_file = target.suffix.lower() == ".gz"
+                    file.writelines(response.iter_raw() if is_gzip_file else response.iter_bytes())
                     return
             cause = f"the server answered {response.status_code} {response.reason_phrase}"
             retryable = response.is_server_error or response.status_code == httpx.codes.TOO_MANY_REQUESTS
@@ -263,5 +246,5 @@ def _download(url: str, target: Path) -> None:
             cause = str(error) or type(error).__name__
             retryable = True
         if not retryable or attempt == _DOWNLOAD_ATTEMPTS:
-            raise SpanflowError(f"Cannot download {url} ({cause}).") from None
+            raise SpanflowError(f"Cannot download {url} ({cause}).", address=url) from None
         time.sleep(attempt)

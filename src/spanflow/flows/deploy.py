@@ -21,7 +21,7 @@ from pydantic import ValidationError
 
 from spanflow.data.sources import is_path
 from spanflow.flows.config import SOURCE_OPTIONS, Config
-from spanflow.qa_model.errors import SpanflowError, redact
+from spanflow.qa_model.errors import SpanflowError, has_credentials
 
 log = logging.getLogger(__name__)
 _DEPLOYMENTS_FILE = Path(__file__).with_name("prefect.yaml")
@@ -80,10 +80,11 @@ def deploy(config: Config | None = None, cron: str | None = None, timezone: str 
 def _check_sources(config: Config) -> None:
     for option in SOURCE_OPTIONS:
         for source in config.get(option, []):
-            if redact(source) != source:
+            if has_credentials(source):
                 raise SpanflowError(
                     f"The login or query of {source} could hold a credential, and Prefect would store it. "
-                    "Put the URL in a variable on the cpu worker, and name the source env:VARIABLE."
+                    "Put the URL in a variable on the cpu worker, and name the source env:VARIABLE.",
+                    address=source,
                 )
             if is_path(source) and not Path(source).exists() and not glob.has_magic(source):
                 log.warning("%s does not exist here. It must on the cpu worker.", source)
@@ -129,6 +130,8 @@ def _fields_from_server(client: SyncPrefectClient, name: str, deployment: dict[s
     fields = {
         "parameters": existing.parameters,
         "paused": existing.paused,
+        "work_pool_name": existing.work_pool_name or deployment["work_pool"]["name"],
+        "work_queue_name": existing.work_queue_name,
         "schedules": [DeploymentScheduleCreate(**schedule) for schedule in schedules],
         "tags": list(dict.fromkeys([*deployment["tags"], *existing.tags])),
         "job_variables": existing.job_variables | {"env": environment},

@@ -47,7 +47,8 @@ def _existing_server(address: str) -> Iterator[None]:
             yield
     except httpx.HTTPError as error:
         cause = str(error).partition("\n")[0]
-        raise SpanflowError(f"The Prefect server at {address} (PREFECT_API_URL) does not answer: {cause}") from None
+        message = f"The Prefect server at {address} (PREFECT_API_URL) does not answer: {cause}"
+        raise SpanflowError(message, address=address) from None
 
 
 @contextmanager
@@ -92,7 +93,9 @@ def _server_thread(server_socket: socket.socket, workspace: Workspace) -> Iterat
     import uvicorn
     from prefect.server.api.server import create_app
 
-    app = create_app(ephemeral=True, ignore_cache=True)
+    from spanflow.flows.loopback import LoopbackOnly
+
+    app = LoopbackOnly(create_app(ephemeral=True, ignore_cache=True))
     server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=2))
     context = contextvars.copy_context()  # it holds Prefect's settings
     thread = threading.Thread(target=context.run, args=(server.run, [server_socket]), daemon=True)

@@ -17,7 +17,7 @@ from spanflow.flows.config import (
     with_absolute_paths,
 )
 from spanflow.flows.embedded import prefect_server
-from spanflow.qa_model.errors import redact
+from spanflow.qa_model.errors import has_credentials
 from spanflow.qa_model.overrides import Overrides
 
 
@@ -63,7 +63,7 @@ def _without_credentials(option: str, sources: list[str]) -> list[str]:
     """Move each URL that could hold a credential into the environment, since Prefect stores a run's parameters."""
     safe_sources = []
     for index, source in enumerate(sources):
-        if redact(source) == source:
+        if not has_credentials(source):
             safe_sources.append(source)
         else:
             variable = f"SPANFLOW_{option.upper()}_{index}"

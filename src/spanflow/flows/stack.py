@@ -37,6 +37,7 @@ class Stack:
 
     prefect: str
     mlflow: str
+    watchdog: subprocess.Popen[str]
     device: str = "cpu"
     schedule: dict[str, Any] | None = None
     processes: dict[str, subprocess.Popen[bytes]] = field(default_factory=dict)
@@ -60,6 +61,7 @@ class Stack:
                 stderr=subprocess.STDOUT,
                 start_new_session=True,
             )
+        print(self.processes[name].pid, file=self.watchdog.stdin, flush=True)
 
     def check(self) -> None:
         """Raise if any of the processes has ended."""
@@ -98,16 +100,17 @@ def local_stack(prefect_port: int, mlflow_port: int) -> Iterator[Stack]:
     if prefect_port == mlflow_port:
         raise SpanflowError("The two servers need different ports.")
     workspace = Workspace()
-    stack = Stack(prefect=f"http://{HOST}:{prefect_port}", mlflow=f"http://{HOST}:{mlflow_port}")
     with ExitStack() as cleanup:
         try:
             cleanup.enter_context(workspace.lock("up").acquire(blocking=False))
         except Timeout:
             raise SpanflowError(f"`spanflow up` is already running on {workspace.home}.") from None
+        watchdog = cleanup.enter_context(_watchdog())
+        stack = Stack(prefect=f"http://{HOST}:{prefect_port}", mlflow=f"http://{HOST}:{mlflow_port}", watchdog=watchdog)
         cleanup.callback(stack.stop)
 
         with workspace.lock("prefect"):  # an embedded server must not migrate the database at the same time
-            stack.start("prefect", ["prefect", "server", "start", "--host", HOST, "--port", str(prefect_port)])
+            stack.start("prefect", ["spanflow.flows.prefect_server", str(prefect_port)])
             stack.start("mlflow", _mlflow_command(workspace, mlflow_port))
             from spanflow.qa_model.devices import pick_device  # torch is imported while the servers start
 
@@ -133,9 +136,20 @@ def local_stack(prefect_port: int, mlflow_port: int) -> Iterator[Stack]:
         yield stack
 
 
+@contextmanager
+def _watchdog() -> Iterator[subprocess.Popen[str]]:
+    """A process that kills the groups whose ids it is sent, if this one dies inside the block."""
+    command = [sys.executable, "-m", "spanflow.flows.watchdog"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, text=True, start_new_session=True) as watchdog:
+        try:
+            yield watchdog
+        finally:
+            watchdog.kill()
+
+
 def _mlflow_command(workspace: Workspace, port: int) -> list[str]:
     stores = ["--backend-store-uri", embedded_uri(), "--default-artifact-root", workspace.artifacts.as_uri()]
-    address = ["--host", HOST, "--port", str(port)]
+    address = ["--host", HOST, "--port", str(port), "--allowed-hosts", f"{HOST}:*,localhost:*"]
     return ["mlflow", "server", *stores, "--no-serve-artifacts", *address, "--workers", "1"]
 
 

@@ -89,4 +89,4 @@ def _in_store(local_path: Path) -> Iterator[tuple[Any, str]]:
         relative_path = local_path.relative_to(workspace.cache).as_posix()
         yield filesystem, f"{root.rstrip('/')}/{relative_path}"
     except Exception as error:  # botocore's errors share no base class with the file system's
-        raise SpanflowError(f"Cannot use SPANFLOW_STORE ({workspace.store}): {error}") from None
+        raise SpanflowError(f"Cannot use SPANFLOW_STORE ({workspace.store}): {error}", workspace.store) from None

@@ -5,6 +5,7 @@ from typing import Any
 
 import httpx
 
+from spanflow.console import muted
 from spanflow.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -27,7 +28,8 @@ def call_webhook(outcome: str, name: str, details: dict[str, Any]) -> None:
     subject = f"{name} v{details['version']}" if "version" in details else name
     body = {"event": _event_name(outcome), "name": name, "text": f"{subject} {outcome}: {details['reason']}", **details}
     try:
-        response = httpx.post(webhook.get_secret_value(), json=body, timeout=10)
+        with muted("httpx"):
+            response = httpx.post(webhook.get_secret_value(), json=body, timeout=10)
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         log.warning("SPANFLOW_WEBHOOK could not be called: %s.", type(error).__name__)
         return

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 KEY_TAG = "spanflow.key"  # the cache key of the training that a run or a version records
 WEIGHTS_PARAM = "weights"
+_SHARED_DATABASES = ("postgresql", "mysql", "mssql")
 _UNIQUE_VIOLATION = re.compile("UniqueViolation|UNIQUE constraint failed|Duplicate entry")  # PostgreSQL, SQLite, MySQL
 
 
@@ -37,10 +38,12 @@ def connect() -> Iterator[MlflowClient]:
         yield MlflowClient(tracking_uri=uri, registry_uri=uri)
     except (MlflowException, RequestException) as error:
         if _UNIQUE_VIOLATION.search(str(error)):
-            raise WriteConflictError(f"MLflow at {uri} had the same write from another run: {error}") from None
+            raise WriteConflictError(
+                f"MLflow at {uri} had the same write from another run: {error}", address=uri
+            ) from None
         if isinstance(error, RequestException) or error.get_http_status_code() >= 500:
-            raise UnavailableError(f"MLflow at {uri} cannot be reached or is failing: {error}") from None
-        raise SpanflowError(f"MLflow at {uri} refused a request: {error}") from None
+            raise UnavailableError(f"MLflow at {uri} cannot be reached or is failing: {error}", address=uri) from None
+        raise SpanflowError(f"MLflow at {uri} refused a request: {error}", address=uri) from None
 
 
 def registry_exists() -> bool:
@@ -82,6 +85,11 @@ def get_or_create_experiment(client: MlflowClient, name: str) -> str:
     experiment = client.get_experiment_by_name(name)
     if not experiment:
         has_server = client.tracking_uri.startswith("http")
+        if client.tracking_uri.startswith(_SHARED_DATABASES):
+            raise SpanflowError(
+                "MLFLOW_TRACKING_URI names a database, so models would be stored on this machine's disk, where other "
+                "hosts cannot reach them. Run `mlflow server` on that database, and give the server's address."
+            )
         location = None if has_server else (Workspace().artifacts / name).as_uri()
         # This tag opens MLflow's pages for model training, and not those for generative AI.
         tags = {"mlflow.experimentKind": "custom_model_development"}

@@ -98,4 +98,6 @@ def _why_not_running(client: SyncPrefectClient, child: FlowRun) -> str | None:
         return None
     if not child.state.is_scheduled():
         return f"its run is stuck as {child.state.name}"
+    if child.work_queue_id and client.read_work_queue(child.work_queue_id).is_paused:
+        return f"the queue {child.work_queue_name} of the {child.work_pool_name} pool is paused"
     return pool_problem(client, child.work_pool_name)

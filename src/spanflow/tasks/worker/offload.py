@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from spanflow.qa_model.inference.batch import BatchPredictor
 
 log = logging.getLogger(__name__)
+_DEPLOYMENT = "answer/gpu"
 POOL_DEVICE = "spanflow_gpu_pool_device"  # a Prefect variable: the device that the pool's latest run found
 
 
@@ -91,7 +92,8 @@ def _run_on_pool_if_quicker(
         if Variable.get(POOL_DEVICE) == "cpu" or _local_device() != "cpu":
             return []
         with get_client(sync_client=True) as client:
-            problem = pool_problem(client, "gpu")
+            pool = client.read_deployment_by_name(_DEPLOYMENT).work_pool_name or "gpu"
+            problem = pool_problem(client, pool)
         if problem:
             raise SpanflowError(f"For now, {problem}.")
         return _run_on_pool(make_specs(), minutes)
@@ -105,7 +107,7 @@ def _run_on_pool(specs: list[InferenceSpec], minutes: int) -> list[StageOutput[A
     if not all(StageOutput.find(key) for key in keys):
         log.info("Answering on the gpu pool.")
         child_id = start_child(
-            "answer/gpu",
+            _DEPLOYMENT,
             title=keys[0].stage,
             key=value_digest([key.digest for key in keys]),
             parameters={"jobs": [spec.model_dump(mode="json") for spec in specs]},
