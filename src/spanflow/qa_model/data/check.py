@@ -7,6 +7,7 @@ its offset or change its characters.
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
@@ -97,7 +98,7 @@ def check(files: Files, columns: Columns | None = None, to_score: bool = False) 
     """
     result = CheckResult()
     for name, path in files:
-        for row in read_rows(path, name, columns):
+        for row in _merged(read_rows(path, name, columns)):
             question, reason = _check_row(row, to_score)
             if question:
                 result.kept.questions.append(question)
@@ -109,6 +110,21 @@ def check(files: Files, columns: Columns | None = None, to_score: bool = False) 
                 else:
                     result.rejected.append(issue)
     return result
+
+
+def _merged(rows: Iterable[Row]) -> Iterator[Row]:
+    """One row for each question. It is unanswerable if most of its rows say so."""
+    groups: dict[object, list[Row]] = {}
+    for row in rows:
+        is_labelled = row.answers is not None
+        groups.setdefault((row.id, row.question, row.context) if is_labelled else row.place, []).append(row)
+    for group in groups.values():
+        if len(group) == 1:
+            yield group[0]
+        elif 2 * sum(not row.answers for row in group) > len(group):
+            yield group[0]._replace(answers=())
+        else:
+            yield group[0]._replace(answers=tuple(label for row in group for label in row.answers or ()))
 
 
 def _check_row(row: Row, to_score: bool) -> tuple[Question | None, str | None]:
@@ -140,8 +156,15 @@ def _check_row(row: Row, to_score: bool) -> tuple[Question | None, str | None]:
     if row.answers and not answers:
         reason = "the answer is not in the passage" if not_found else "the answer is blank"
         return None, reason
-    question = Question(id=row.id or row.place, context=row.context, text=row.question, answers=answers, start=start)
+    question = Question(row.id or row.place, row.context, row.question, answers, start, row.extras)
     return question, repair
+
+
+def passages_to_answer(row: Row) -> tuple[tuple[str, ...], str | None]:
+    """The row's passages, and why its question cannot be answered from them, if it cannot. Labels are ignored."""
+    passages = row.passages or (row.context,)
+    problem = None if row.passages else row.problem
+    return passages, row_error(row._replace(context="".join(passages), answers=None, document=None, problem=problem))
 
 
 def row_error(row: Row) -> str | None:
@@ -153,6 +176,7 @@ def row_error(row: Row) -> str | None:
             return f"the {name} is empty or is not text"
     texts = [row.question, row.context, row.id or "", row.document or ""]
     texts += [label.text for label in row.answers or ()]
+    texts += [*row.extras, *row.extras.values()]
     if any(map(has_surrogate, texts)):
         return "it holds half of a Unicode surrogate pair"
     return None

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from spanflow.qa_model.data.fingerprints import stable_hash
+from spanflow.qa_model.data.formats.rows import NO_EXTRAS
 from spanflow.qa_model.data.parquet import batches, take
 
 _QUESTIONS_SCHEMA = pa.schema(
@@ -21,6 +22,7 @@ _QUESTIONS_SCHEMA = pa.schema(
         "text": pa.string(),
         "answers": pa.list_(pa.string()),
         "start": pa.int32(),
+        "extras": pa.map_(pa.string(), pa.string()),
     }
 )
 
@@ -48,6 +50,7 @@ class Question(NamedTuple):
     text: str
     answers: list[str]  # empty if unanswerable
     start: int | None = None  # the character offset of the first answer, which is the one that training uses
+    extras: dict[str, str] = NO_EXTRAS  # the other columns of its row, as text
 
 
 @dataclass(frozen=True)
@@ -92,9 +95,9 @@ class QuestionSet:
         """Write `passages.parquet` and `questions.parquet`."""
         folder.mkdir(parents=True, exist_ok=True)
         passages, passage_of = self.passages()
-        ids, _, texts, answers, starts = zip(*self.questions)
+        ids, _, texts, answers, starts, extras = zip(*self.questions)
         passage_table = pa.table({"text": pa.array(passages, pa.large_string())})
-        question_table = pa.table([ids, passage_of, texts, answers, starts], schema=_QUESTIONS_SCHEMA)
+        question_table = pa.table([ids, passage_of, texts, answers, starts, extras], schema=_QUESTIONS_SCHEMA)
         pq.write_table(passage_table, folder / "passages.parquet")
         pq.write_table(question_table, folder / "questions.parquet")
 
@@ -114,7 +117,10 @@ class QuestionSet:
         text_of = dict(zip(passage_rows.tolist(), passage_texts))
         columns = take(questions_file, rows).to_pydict()
         contexts = [text_of[passage] for passage in columns["passage"]]
-        questions = map(Question, columns["id"], contexts, columns["text"], columns["answers"], columns["start"])
+        extras = map(dict, columns.get("extras", [()] * len(rows)))  # test sets stored by 0.3.0 have none
+        questions = map(
+            Question, columns["id"], contexts, columns["text"], columns["answers"], columns["start"], extras
+        )
         return cls(list(questions))
 
 

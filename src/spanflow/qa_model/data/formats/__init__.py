@@ -10,14 +10,14 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from spanflow.qa_model.data.formats.columns import Columns
+from spanflow.qa_model.data.formats.columns import Columns, columns_of
 from spanflow.qa_model.data.formats.delimited import delimited_rows
 from spanflow.qa_model.data.formats.records import json_lines_rows, json_rows, load_json, parquet_rows
 from spanflow.qa_model.data.formats.rows import Label, Row
 from spanflow.qa_model.data.formats.tables import workbook_rows
 from spanflow.qa_model.errors import SpanflowError
 
-__all__ = ["SUFFIXES", "Columns", "Files", "Label", "Row", "read_predictions", "read_rows"]
+__all__ = ["SUFFIXES", "Columns", "Files", "Label", "Row", "columns_of", "read_predictions", "read_rows"]
 
 Files = Sequence[tuple[str, Path]]  # (the name to use in messages, the local path)
 # To add a format, map its suffix to a function that yields its rows. Text formats may also be gzipped.

@@ -62,8 +62,20 @@ def missing_roles(names: Sequence[str], columns: Columns) -> list[str]:
 
 def by_role(record: Mapping[str, Any], columns: Columns) -> dict[str, Any]:
     """The record's values, keyed by role in place of column name."""
-    values = list(record.values())
-    return {role: values[position] for role, position in find_roles(list(record), columns).items()}
+    return by_position(list(record), list(record.values()), find_roles(list(record), columns))
+
+
+def by_position(names: Sequence[str], values: Sequence[Any], positions: Mapping[str, int]) -> dict[str, Any]:
+    """The values by role, with the other columns under "extras"."""
+    fields = {role: values[position] for role, position in positions.items() if position < len(values)}
+    used = {position for role, position in positions.items() if role != "document"}
+    extras = {name: value for position, (name, value) in enumerate(zip(names, values)) if name and position not in used}
+    return fields | {"extras": extras}
+
+
+def columns_of(settings: Any) -> Columns:
+    """What the readers need of the ingest settings."""
+    return dict(settings.columns)
 
 
 def folded(name: str) -> str:

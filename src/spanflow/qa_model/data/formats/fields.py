@@ -22,20 +22,22 @@ def to_row(place: str, fields: Mapping[str, Any]) -> Row:
     """Build a Row from values keyed by role. A value that cannot be parsed becomes the row's `problem`."""
     question_id = None
     question = ""
+    others = fields.get("extras", {}).items()
+    extras = {name: _parse_text(value, name) for name, value in others if not isinstance(value, list | dict | bytes)}
     try:
         question_id = _parse_id(fields.get("id"))
         question = _parse_text(fields.get("question"), "question")
-        context = _parse_text(fields.get("context"), "passage")
+        context = _parse_text(fields.get("context"), "passage").removesuffix(" ANSWERNOTFOUND")
         document = _parse_text(fields.get("document"), "document name").strip() or None
         answers: tuple[Label, ...] | None = ()
-        if not _parse_flag(fields.get("impossible")):
+        if not _parse_flag(fields.get("impossible")) and fields.get("answer") != "ANSWERNOTFOUND":
             answers = _parse_labels(fields.get("answer"), fields.get("start"), context)
     except ValueError as error:
         passages = tuple(_as_list(fields.get("context")))
         if not question or not all(isinstance(passage, str) for passage in passages):
             passages = ()
-        return Row(place, id=question_id, question=question, problem=str(error), passages=passages)
-    return Row(place, id=question_id, question=question, context=context, answers=answers, document=document)
+        return Row(place, id=question_id, question=question, problem=str(error), passages=passages, extras=extras)
+    return Row(place, question_id, question, context, answers, document, extras=extras)
 
 
 def _parse_id(value: Any) -> str | None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple, TextIO
 
 _GZIP_MAGIC = b"\x1f\x8b"
+NO_EXTRAS: dict[str, str] = {}  # rows share their dicts of extras, so nothing may change one
 
 
 class Label(NamedTuple):
@@ -26,6 +27,7 @@ class Row(NamedTuple):
     document: str | None = None  # the id or title of the document that the passage is from
     problem: str | None = None  # why it could not be read
     passages: tuple[str, ...] = ()  # for a row with a problem, the passages that `predict` can still answer it from
+    extras: dict[str, str] = NO_EXTRAS  # its other columns, as text
 
 
 class NumberId(str):

@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from spanflow.qa_model.data.formats.columns import REQUIRED_ROLES, Columns, find_roles, missing_roles
+from spanflow.qa_model.data.formats.columns import REQUIRED_ROLES, Columns, by_position, find_roles, missing_roles
 from spanflow.qa_model.data.formats.fields import to_row
 from spanflow.qa_model.data.formats.rows import Row
 
@@ -63,8 +63,7 @@ def grid_rows(grid: Grid, header: Header, columns: Columns, place_prefix: str = 
         elif _count_filled(cells[len(header.names) :]):
             yield Row(place, problem="it has more cells than the header (is a separator outside quotes?)")
         elif _count_filled(cells) and cells != header.names:
-            fields = {role: cells[position] for role, position in positions.items() if position < len(cells)}
-            yield to_row(place, fields)
+            yield to_row(place, by_position(header.names, cells, positions))
 
 
 def workbook_rows(path: Path, columns: Columns) -> Iterator[Row]:
