@@ -106,7 +106,7 @@ def expand_env(source: str) -> str:
     if not value:
         raise SpanflowError(f"The source {source} needs the environment variable {variable}, which is not set.")
     # What is neither a URL nor a path may be a credential or a URL that lacks its scheme, so it is not shown.
-    if is_path(value) and not glob.glob(str(Path(value).expanduser()), recursive=True) and not Path(value).exists():
+    if is_path(value) and not _names_local_files(value):
         raise SpanflowError(f"{variable} holds neither a file or folder that exists nor a URL with its scheme.")
     return value
 
@@ -157,6 +157,11 @@ def _http_file(source: str) -> SourceFile:
     return SourceFile(name, url, sha256=checksum.lower() or None)
 
 
+def _names_local_files(source: str) -> bool:
+    path = Path(source).expanduser().absolute()
+    return path.exists() or any(Path(path.anchor).glob(str(path.relative_to(path.anchor))))
+
+
 def _hub_files(data_set: str, test: bool) -> list[SourceFile]:
     by_name = {file.name: file for file in _remote_files(f"hf://datasets/{data_set}")}
     return [by_name[name] for name in split_of(by_name, test=test)]
@@ -178,7 +183,8 @@ def _local_files(source: str) -> list[SourceFile]:
         raise SpanflowError(f"There is no file or folder {path}. (The built-in sources are {built_in}.)")
 
     home = Workspace().home
-    names = glob.glob(pattern, root_dir=root, recursive=True)  # unlike pathlib's, it follows links to folders
+    # Unlike pathlib, the glob module follows links to folders.
+    names = glob.glob(pattern, root_dir=root, recursive=True)  # noqa: PTH207
     by_real_path: dict[Path, SourceFile] = {}
     for name in sorted(names, key=lambda name: (name.count("/"), name)):  # a file that links also lead to counts once
         file = root / name
