@@ -24,17 +24,29 @@ def stable_hash(text: str) -> float:
     return int.from_bytes(hashlib.sha256(text.encode()).digest()[:6]) / 2**48
 
 
-def fingerprints(text: str, normal: str | None = None) -> np.ndarray:
-    """The passage's fingerprints, sorted. A caller that already has `normalised(text)` can pass it as `normal`."""
-    normal = normal or normalised(text)
+def fingerprints(text: str) -> np.ndarray:
+    """The passage's fingerprints, sorted."""
+    return fingerprints_of(word_hashes(text, normalised(text)))
+
+
+def word_hashes(text: str, normal: str) -> np.ndarray:
+    """A hash of each word of `text`, whose normalised form is `normal`."""
     words = normal.encode().split(b" ") if normal else [text.encode()]  # a text with no words counts as one
-    word_hashes = list(map(zlib.crc32, words))
-    while len(word_hashes) < len(_SHINGLE_WEIGHTS):
-        word_hashes.append(0)
-    shingle_hashes = np.convolve(np.array(word_hashes, np.uint64), _SHINGLE_WEIGHTS, mode="valid")
+    return np.fromiter(map(zlib.crc32, words), np.uint32, len(words))
+
+
+def fingerprints_of(words: np.ndarray) -> np.ndarray:
+    """The fingerprints of the passage that has these `word_hashes`, sorted."""
+    shingle_hashes = _shingle_hashes(words)
     shingle_hashes.sort()
     count = max(_MIN_FINGERPRINTS, shingle_hashes.searchsorted(_SAMPLE_BELOW))
     return shingle_hashes[:count].copy()  # a view would keep all the hashes in memory
+
+
+def fingerprints_in_order(words: np.ndarray) -> np.ndarray:
+    """The fingerprints that any passage with these words is sure to have, in the order of the text."""
+    shingle_hashes = _shingle_hashes(words)
+    return shingle_hashes[shingle_hashes < _SAMPLE_BELOW]
 
 
 def merge_fingerprints(passages: Sequence[np.ndarray]) -> np.ndarray:
@@ -47,7 +59,7 @@ def merge_fingerprints(passages: Sequence[np.ndarray]) -> np.ndarray:
 
 def were_seen(passages: Sequence[np.ndarray], seen: np.ndarray) -> np.ndarray:
     """For each passage's fingerprints, whether it is a near copy of, or an excerpt from, those merged into `seen`."""
-    return _share_seen(passages, seen) >= _NEAR_COPY_SHARE
+    return share_seen(passages, seen) >= _NEAR_COPY_SHARE
 
 
 def overlapping(passages: Sequence[np.ndarray], others: Sequence[np.ndarray]) -> np.ndarray:
@@ -59,13 +71,13 @@ def overlapping(passages: Sequence[np.ndarray], others: Sequence[np.ndarray]) ->
     remaining = [passage for passage, found in zip(passages, overlaps) if not found]
     is_excerpt = were_seen(others, merge_fingerprints(remaining))
     excerpts = [other for other, found in zip(others, is_excerpt) if found]
-    suspects = np.flatnonzero(_share_seen(passages, merge_fingerprints(excerpts)))
+    suspects = np.flatnonzero(share_seen(passages, merge_fingerprints(excerpts)))
     for row in suspects.tolist():
         overlaps[row] |= were_seen(excerpts, passages[row]).any()
     return overlaps
 
 
-def _share_seen(passages: Sequence[np.ndarray], seen: np.ndarray) -> np.ndarray:
+def share_seen(passages: Sequence[np.ndarray], seen: np.ndarray) -> np.ndarray:
     """For each passage, the share of its fingerprints that are in the sorted array `seen`."""
     if not len(seen) or not passages:
         return np.zeros(len(passages))
@@ -75,3 +87,9 @@ def _share_seen(passages: Sequence[np.ndarray], seen: np.ndarray) -> np.ndarray:
     counts = np.array([len(passage) for passage in passages])
     passage_starts = np.cumsum(counts) - counts
     return np.add.reduceat(is_seen, passage_starts) / counts
+
+
+def _shingle_hashes(words: np.ndarray) -> np.ndarray:
+    padded = np.zeros(max(len(words), len(_SHINGLE_WEIGHTS)), np.uint64)
+    padded[: len(words)] = words
+    return np.convolve(padded, _SHINGLE_WEIGHTS, mode="valid")

@@ -8,72 +8,93 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
+from spanflow.qa_model.data import SPLITS_FILE
 from spanflow.qa_model.data.check import CheckResult, Issue, check
-from spanflow.qa_model.data.fingerprints import merge_fingerprints, stable_hash
-from spanflow.qa_model.data.formats import Files
+from spanflow.qa_model.data.fingerprints import stable_hash
+from spanflow.qa_model.data.formats import Files, columns_of
+from spanflow.qa_model.data.passages import HashedPassage
 from spanflow.qa_model.data.questions import QuestionSet, gc_paused
-from spanflow.qa_model.data.split import LEAK_REASON, SPLITS, require_usable, split_questions
+from spanflow.qa_model.data.split import LEAK_REASON, require_usable, split_questions
+from spanflow.qa_model.data.split_record import SPLITS, SplitRecord
 
 if TYPE_CHECKING:
     from spanflow.qa_model.settings import IngestSettings
 
 
 @gc_paused()
-def ingest(data: Files, test_data: Files, settings: IngestSettings, out: Path, mix: Files = ()) -> dict[str, Any]:
-    """Write `train/`, `validation/`, `test/`, `seen.npy` and `rejected.parquet`, and return the counts.
+def ingest(
+    data: Files,
+    test_data: Files,
+    settings: IngestSettings,
+    out: Path,
+    mix: Files = (),
+    learnt: SplitRecord | None = None,
+) -> dict[str, Any]:
+    """Write `train/`, `validation/`, `test/`, `seen.npy`, `rejected.parquet` and SPLITS_FILE, and return the counts.
 
     Without `test_data`, a test set is split off from `data`. `mix` is earlier data, some of which is added to train and
-    validation. `seen.npy` has the fingerprints of all the train and validation passages.
+    validation. `seen.npy` has the fingerprints of all the train and validation passages. `learnt` is the record of the
+    model's earlier versions, whose splits are kept. SPLITS_FILE is that record with this data added.
     """
-    checked = check(data, settings.columns)
-    test = check(test_data, settings.columns, to_score=True) if test_data else None
+    learnt = learnt or SplitRecord()
+    checked = check(data, columns_of(settings))
+    test = check(test_data, columns_of(settings), to_score=True) if test_data else None
     test_passages = test.kept.distinct_passages() if test else []
-    splits = split_questions(checked, settings, held_out=test_passages, has_test_set=test is not None)
+    splits = split_questions(checked, settings, held_out=test_passages, has_test_set=test is not None, earlier=learnt)
     require_usable(checked, test, splits, settings=settings)
 
     question_sets = {split: checked.kept.take(splits.rows[split]) for split in SPLITS}
-    seen = splits.fingerprints
+    passages = splits.passages
     repaired = len(checked.repaired)
     rejected = list(checked.rejected)
     leaked = [checked.issue(row, LEAK_REASON) for row in splits.leaked]
+    left_out = [checked.issue(row, reason) for row, reason in splits.left_out.items()]
     if test:
         question_sets["test"] = test.kept
         repaired += len(test.repaired)
         rejected += test.rejected
 
-    mix_counts = {}
+    optional_counts = {"removed_as_overlaps": len(left_out)} if left_out else {}
     if mix:
-        earlier = check(mix, settings.columns)
+        earlier = check(mix, columns_of(settings))
         earlier.require(settings.max_rejected)
         rejected += earlier.rejected
-        mix_counts["mixed_in_questions"] = _mix_in(earlier, question_sets, seen, settings=settings)
+        optional_counts["mixed_in_questions"] = _mix_in(earlier, question_sets, passages, learnt, settings)
 
     for split, questions in question_sets.items():
         questions.write(out / split)
-    np.save(out / "seen.npy", merge_fingerprints(list(seen.values())))
+    recorded = ("train", "validation") if test else SPLITS  # whoever gives a test set may train on it later
+    placed = [(passages[text], split) for split in recorded for text in question_sets[split].distinct_passages()]
+    record = SplitRecord.of(placed, shares=(settings.validation, settings.test))
+    np.save(out / "seen.npy", record.learnt)
+    learnt.followed_by(record).save(out / SPLITS_FILE)
     schema = dict.fromkeys(Issue._fields, pl.String)
-    pl.DataFrame([*rejected, *leaked], schema, orient="row").write_parquet(out / "rejected.parquet")
+    pl.DataFrame([*rejected, *leaked, *left_out], schema, orient="row").write_parquet(out / "rejected.parquet")
     return {
         **{f"{split}_questions": len(questions) for split, questions in question_sets.items()},
         **{f"{split}_passages": len(set(questions.contexts)) for split, questions in question_sets.items()},
         "repaired": repaired,
         "rejected": len(rejected),
         "removed_as_test_copies": len(leaked),
-        **mix_counts,
+        **optional_counts,
     }
 
 
 def _mix_in(
-    earlier: CheckResult, question_sets: dict[str, QuestionSet], seen: dict[str, np.ndarray], settings: IngestSettings
+    earlier: CheckResult,
+    question_sets: dict[str, QuestionSet],
+    passages: dict[str, HashedPassage],
+    learnt: SplitRecord,
+    settings: IngestSettings,
 ) -> int:
-    """Add earlier questions to `question_sets`, and their passages' fingerprints to `seen`. Return how many.
+    """Add earlier questions to `question_sets`, and their passages to `passages`. Return how many.
 
     An earlier question keeps its own split, and those of the earlier test split are not used, so that a model trained
     on the earlier data can still be compared on it. Copies of the new data's passages are left out: they could be in
     another split, or have labels that were since corrected.
     """
-    new_passages = [*question_sets["test"].distinct_passages(), *seen]
-    earlier_splits = split_questions(earlier, settings, held_out=new_passages)
+    new_passages = [text for questions in question_sets.values() for text in questions.distinct_passages()]
+    earlier_splits = split_questions(earlier, settings, held_out=new_passages, earlier=learnt, complete=False)
     count = 0
     for split in ("train", "validation"):
         candidates = earlier.kept.take(earlier_splits.rows[split]).questions
@@ -81,6 +102,6 @@ def _mix_in(
         wanted = round(settings.mix * len(question_sets[split]))
         for question in candidates[:wanted]:
             question_sets[split].questions.append(question)
-            seen[question.context] = earlier_splits.fingerprints[question.context]
+            passages[question.context] = earlier_splits.passages[question.context]
             count += 1
     return count

@@ -1,23 +1,29 @@
-"""Splitting questions into train, validation and test by a stable hash, so that none moves as the data grows."""
+"""Splitting questions into train, validation and test, so that no text is in two and none moves as the data grows."""
 
 from __future__ import annotations
 
-from collections import defaultdict
+import logging
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
-
+from spanflow.qa_model.data.assignment import MIN_PASSAGES, Graph, assign_splits, hashed_splits
 from spanflow.qa_model.data.check import CheckResult
-from spanflow.qa_model.data.fingerprints import fingerprints, overlapping, stable_hash
-from spanflow.qa_model.data.text import normalised
+from spanflow.qa_model.data.fingerprints import overlapping
+from spanflow.qa_model.data.overlaps import overlap_graph
+from spanflow.qa_model.data.passages import HashedPassage, hash_passages
+from spanflow.qa_model.data.split_record import SPLITS, Past, SplitRecord
 from spanflow.qa_model.errors import SpanflowError
 
 if TYPE_CHECKING:
     from spanflow.qa_model.settings import IngestSettings
 
-SPLITS = ("train", "validation", "test")
+log = logging.getLogger(__name__)
+
 LEAK_REASON = "its passage, or a near copy, is in the test set"
+_VALIDATION_LEAK_REASON = "its passage shares text with one in the validation set"
+_EARLIER_TEST_REASON = "its passage is in the test set of an earlier version"
+# If more of the training passages look like copies of the validation ones, they only have a template in common.
+_MAX_COPY_SHARE = 0.25
 
 
 class Splits(NamedTuple):
@@ -25,44 +31,64 @@ class Splits(NamedTuple):
 
     rows: dict[str, list[int]]  # for each of SPLITS
     leaked: list[int]  # in no split, because the passage overlaps a test or held-out passage
-    fingerprints: dict[str, np.ndarray]  # of each train and validation passage, by its text
+    left_out: dict[int, str]  # the other rows that are in no split, each with the reason
+    passages: dict[str, HashedPassage]  # by their text
 
 
 def split_questions(
-    checked: CheckResult, settings: IngestSettings, held_out: Sequence[str] = (), has_test_set: bool = False
+    checked: CheckResult,
+    settings: IngestSettings,
+    held_out: Sequence[str] = (),
+    has_test_set: bool = False,
+    earlier: SplitRecord | None = None,
+    complete: bool = True,
 ) -> Splits:
     """Split the kept questions. Passages that overlap the test split or `held_out` are left out of the other two.
 
-    With `has_test_set`, the test set comes from elsewhere, and what would be the test split goes to train.
+    With `has_test_set`, the test set comes from elsewhere, and what would be the test split goes to train. A passage
+    that is in the `earlier` record keeps its split, unless the splits must be `complete` and one would be empty.
     """
-    normalised_of = {passage: normalised(passage) for passage in checked.kept.distinct_passages()}
-    split_of = _assign_passages(checked, normalised_of, settings)
+    passages, index_of = hash_passages(checked.kept.distinct_passages())
+    outside, _ = hash_passages(held_out)
+    everything = [*passages, *outside]
+    graph = overlap_graph([passage.words for passage in everything])
+    held_out_splits = ("validation",) if has_test_set else ("test", "validation")
 
-    held_out = list(held_out)
-    seen = {}
-    for passage, split in split_of.items():
-        if split == "test" and not has_test_set:
-            held_out.append(passage)
-        else:
-            seen[passage] = fingerprints(passage, normalised_of[passage])
+    def split_with(pasts: Sequence[Past]) -> Splits:
+        hashed = hashed_splits(checked, passages, index_of, pasts, settings)
+        if has_test_set:
+            hashed = ["train" if split == "test" else split for split in hashed]
+        required = held_out_splits if complete and settings.split_by != "document" else ()
+        splits = assign_splits(passages, hashed, pasts, graph, required)
+        reasons = _reasons_to_leave_out(everything, [*splits, *["test"] * len(outside)], graph)
+        if has_test_set:
+            reasons |= {index: _EARLIER_TEST_REASON for index, split in enumerate(splits) if split == "test"}
 
-    held_out_fingerprints = [fingerprints(passage, normalised_of.get(passage)) for passage in held_out]
-    is_leaked = overlapping(list(seen.values()), held_out_fingerprints)
-    leaked_passages = {passage for passage, leaks in zip(seen, is_leaked) if leaks}
-    for passage in leaked_passages:
-        del seen[passage]
+        result = Splits({split: [] for split in SPLITS}, [], {}, {text: passages[at] for text, at in index_of.items()})
+        for row, question in enumerate(checked.kept.questions):
+            index = index_of[question.context]
+            if index not in reasons:
+                result.rows[splits[index]].append(row)
+            elif reasons[index] == LEAK_REASON:
+                result.leaked.append(row)
+            else:
+                result.left_out[row] = reasons[index]
+        return result
 
-    rows: dict[str, list[int]] = {split: [] for split in SPLITS}
-    leaked = []
-    for row, question in enumerate(checked.kept.questions):
-        split = split_of[question.context]
-        if question.context in leaked_passages:
-            leaked.append(row)
-        elif split == "test" and has_test_set:
-            rows["train"].append(row)
-        else:
-            rows[split].append(row)
-    return Splits(rows=rows, leaked=leaked, fingerprints=seen)
+    if not earlier:
+        return split_with([Past()] * len(passages))
+    result = split_with(_pasts(passages, earlier, settings))
+    empty = [split for split in ("train", *held_out_splits) if not result.rows[split]]
+    if not (complete and empty):
+        return result
+    fresh = split_with([Past()] * len(passages))
+    if fresh.rows[empty[0]]:
+        log.warning(
+            "ingest: the splits of earlier versions leave no passage for %s, so the data is split afresh. "
+            "The gate leaves out the test passages that either model has learnt.",
+            empty[0],
+        )
+    return fresh
 
 
 def require_usable(checked: CheckResult, test: CheckResult | None, splits: Splits, settings: IngestSettings) -> None:
@@ -81,51 +107,36 @@ def require_usable(checked: CheckResult, test: CheckResult | None, splits: Split
         passage_count = len(checked.kept.distinct_passages())
         raise SpanflowError(
             f"The data is too small to split: its {passage_count} distinct passage(s) leave none for "
-            f"{' or '.join(empty)}. Add passages (some 30 are enough), or change ingest.validation and ingest.test."
+            f"{' or '.join(empty)}. Add passages ({MIN_PASSAGES} are usually enough), "
+            "or change ingest.validation and ingest.test."
         )
 
 
-def _assign_passages(checked: CheckResult, normalised_of: dict[str, str], settings: IngestSettings) -> dict[str, str]:
-    """The split of each distinct passage: its document's if the file is split by document, and else its own."""
-    document_splits = _assign_documents(checked, settings)
-    split_of: dict[str, str] = {}
-    split_of_hash: dict[float, str] = {}  # copies that differ only in case, spacing or punctuation follow the first
-    for question, origin in zip(checked.kept.questions, checked.origins):
-        if question.context in split_of:
-            continue
-        normalised_passage = normalised_of[question.context]
-        split = document_splits.get((origin.file, origin.document))
-        if split is None:
-            split = _hash_to_split(normalised_passage, settings)
-        split_of[question.context] = split_of_hash.setdefault(stable_hash(normalised_passage), split)
-    return split_of
+def _pasts(passages: Sequence[HashedPassage], earlier: SplitRecord, settings: IngestSettings) -> list[Past]:
+    """The past of each passage. A new `ingest.validation` divides the learnt ones again, which leaks nothing."""
+    pasts = earlier.look_up(passages)
+    validation, test = earlier.shares or (settings.validation, settings.test)
+    if test != settings.test:
+        log.warning("ingest: ingest.test applies only to new passages. To split all of them again, use another --name.")
+    if validation != settings.validation:
+        return [Past(learnt=True) if past.learnt else past for past in pasts]
+    return pasts
 
 
-def _assign_documents(checked: CheckResult, settings: IngestSettings) -> dict[tuple[str, str | None], str]:
-    """The split of each (file, document), for the files that are split by document.
-
-    With `split_by="auto"`, those are the files whose documents reach all three splits. Otherwise an export that gives
-    one title to everything would land whole in one split.
-    """
-    if settings.split_by == "passage":
-        return {}
-    split_of: dict[tuple[str, str | None], str] = {}
-    splits_reached = defaultdict(set)
-    for file, document in {(origin.file, origin.document) for origin in checked.origins}:
-        if document:
-            split_of[file, document] = _hash_to_split(document, settings)
-            splits_reached[file].add(split_of[file, document])
-    if settings.split_by == "document":
-        return split_of
-    complete_files = {file for file, reached in splits_reached.items() if len(reached) == len(SPLITS)}
-    return {(file, document): split for (file, document), split in split_of.items() if file in complete_files}
-
-
-def _hash_to_split(text: str, settings: IngestSettings) -> str:
-    """The split for a hash of `text`. Test and validation take opposite ends, so resizing one never moves the other."""
-    position = stable_hash(text)
-    if position < settings.test:
-        return "test"
-    if position >= 1 - settings.validation:
-        return "validation"
-    return "train"
+def _reasons_to_leave_out(passages: Sequence[HashedPassage], splits: Sequence[str], graph: Graph) -> dict[int, str]:
+    """Where passages in two splits share text, the test one stays, or failing that the validation one."""
+    reasons: dict[int, str] = {}
+    for protected, others, reason in (
+        ("test", ("train", "validation"), LEAK_REASON),
+        ("validation", ("train",), _VALIDATION_LEAK_REASON),
+    ):
+        staying = [index for index, split in enumerate(splits) if split == protected and index not in reasons]
+        candidates = [index for index, split in enumerate(splits) if split in others and index not in reasons]
+        neighbours = {other for index in staying for other in graph.get(index, ())}
+        is_copy = overlapping(
+            [passages[index].fingerprints for index in candidates], [passages[index].fingerprints for index in staying]
+        )
+        if protected == "validation" and is_copy.sum() > _MAX_COPY_SHARE * len(candidates):
+            is_copy[:] = False
+        reasons |= {index: reason for index, copy in zip(candidates, is_copy) if copy or index in neighbours}
+    return reasons

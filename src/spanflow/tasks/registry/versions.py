@@ -60,6 +60,19 @@ class Version:
             raise SpanflowError(f"{self} was not registered by spanflow, or has lost its tag {TAG_PREFIX}{name}.")
         return self.tags[name]
 
+    def has_artifact(self, artifact: str) -> bool:
+        """Whether its run still exists, and has this file or folder."""
+        from mlflow.exceptions import MlflowException
+
+        with tracking.connect() as client:
+            try:
+                listed = client.list_artifacts(self.run_id, artifact.rpartition("/")[0] or None)
+            except MlflowException as error:
+                if error.error_code == "RESOURCE_DOES_NOT_EXIST":
+                    return False
+                raise
+        return any(entry.path == artifact for entry in listed)
+
     def download(self, artifact: str, into: Path) -> Path:
         with tracking.connect() as client:
             return Path(client.download_artifacts(self.run_id, artifact, str(into)))
