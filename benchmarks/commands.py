@@ -1,4 +1,4 @@
-"""Every command by the wall clock, with the `tiny` preset and 20 steps, so that what surrounds training shows."""
+"""The wall-clock time of every command. Training is 20 steps of `tiny`, so that the overhead around it shows."""
 
 import json
 import os
@@ -6,47 +6,53 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
 from answering import free_port
-from measurements import Figures
+from measurements import Metrics
 
 from spanflow.qa_model.data.check import check
 
-_STEPS = "train.max_steps=20"
-_EMPTY_FLOW = "import spanflow.tasks.workspace, prefect; prefect.flow(lambda: None, name='empty')()"
+_PROGRAMS = Path(sys.executable).parent
+_SETTINGS = "train.max_steps=20"
+_EMPTY_FLOW = "import spanflow.workspace, prefect; prefect.flow(lambda: None, name='empty')()"
 
 
-def hundred_questions(squad: Path, path: Path) -> Path:
-    questions = check([(squad.name, squad)]).kept.questions[::100][:100]
-    rows = [{"id": q.id, "question": q.text, "context": q.context, "answer": q.answers[0]} for q in questions]
+def write_hundred_questions(squad: Path, path: Path) -> Path:
+    rows = []
+    for question in check([(squad.name, squad)]).kept.questions[::100][:100]:
+        row = {"id": question.id, "question": question.text, "context": question.context, "answer": question.answers[0]}
+        rows.append(row)
     path.write_text(json.dumps(rows))
     return path
 
 
-def time_commands(train: Path, dev: Path) -> Figures:
-    seconds: Figures = {}
+def time_commands(train: Path, dev: Path) -> Metrics:
+    """Run the commands in turn in a new workspace, and return the seconds of each by its title."""
+    seconds: Metrics = {}
     with tempfile.TemporaryDirectory() as home:
         environment = os.environ | {"SPANFLOW_HOME": home, "PREFECT_HOME": f"{home}/prefect"}
-        programs, predictions = Path(sys.executable).parent, Path(home, "predictions.json")
+        predictions = Path(home, "predictions.json")
         questions = check([(dev.name, dev)]).kept.questions
         predictions.write_text(json.dumps({question.id: question.answers[0] for question in questions}))
 
         def timed(title: str, program: str, *arguments: object) -> None:
             started = time.perf_counter()
-            command = [programs / program, *map(str, arguments)]
+            command = [_PROGRAMS / program, *map(str, arguments)]
             subprocess.run(command, env=environment, check=True, capture_output=True)
             seconds[title] = time.perf_counter() - started
 
-        job = "--data", train, "--eval", dev, "--model", "tiny", "--set", _STEPS
-        in_python = f"import spanflow; spanflow.train({str(train)!r}, {str(dev)!r}, 'tiny', settings={_STEPS!r})"
+        options = ["--data", train, "--eval", dev, "--model", "tiny", "--set", _SETTINGS]
+        in_python = f"import spanflow; spanflow.train({str(train)!r}, {str(dev)!r}, 'tiny', settings={_SETTINGS!r})"
         timed("`--help`", "spanflow", "--help")
         timed("`check`", "spanflow", "check", train)
         timed("`score`", "spanflow", "score", dev, predictions)
-        timed("`prepare`, in a new workspace", "spanflow", "prepare", *job)
-        timed("`train`, after `prepare`", "spanflow", "train", *job)
-        timed("`train`, unchanged", "spanflow", "train", *job)
+        timed("`prepare`, in a new workspace", "spanflow", "prepare", *options)
+        timed("`train`, after `prepare`", "spanflow", "train", *options)
+        timed("`train`, unchanged", "spanflow", "train", *options)
         timed("`spanflow.train`, unchanged", "python", "-c", in_python)
         timed("An empty Prefect flow", "python", "-c", _EMPTY_FLOW)
         timed("`evaluate`", "spanflow", "evaluate", "1", "--data", dev)
@@ -56,22 +62,34 @@ def time_commands(train: Path, dev: Path) -> Figures:
         timed("`promote`", "spanflow", "promote", "1")
         timed("`cache`", "spanflow", "cache")
 
-        port = free_port()
-        up = [programs / "spanflow", "up", "--prefect-port", str(port), "--mlflow-port", str(free_port())]
-        stack = subprocess.Popen(up, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        try:
-            environment["PREFECT_API_URL"] = api = f"http://127.0.0.1:{port}/api"
-            while stack.poll() is None and not (
-                Path(home, "stack.json").exists() and httpx.post(f"{api}/work_pools/gpu/workers/filter").json()
-            ):
-                time.sleep(1)
-            time.sleep(5)  # for the workers to settle
-            timed("`train`, unchanged, with the stack up", "spanflow", "train", *job)
-            given = {"data": train, "eval": dev, "model": "tiny", "settings": _STEPS}
-            parameters = [f"--param={name}={value}" for name, value in given.items()]
-            watch = "--watch", "--watch-interval", "1"
-            timed("A deployment run, unchanged", "prefect", "deployment", "run", "retrain/default", *parameters, *watch)
-        finally:
-            stack.terminate()
-            stack.wait()
+        with _running_stack(Path(home), environment) as api_url:
+            environment["PREFECT_API_URL"] = api_url
+            timed("`train`, unchanged, with the stack up", "spanflow", "train", *options)
+            parameters = {"data": train, "eval": dev, "model": "tiny", "settings": _SETTINGS}
+            run_options = [f"--param={name}={value}" for name, value in parameters.items()]
+            run_options += ["--watch", "--watch-interval", "1"]
+            timed("A deployment run, unchanged", "prefect", "deployment", "run", "retrain/default", *run_options)
     return seconds
+
+
+@contextmanager
+def _running_stack(home: Path, environment: dict[str, str]) -> Iterator[str]:
+    """Run `spanflow up`, and yield the URL of its Prefect API once its workers are ready."""
+    port = free_port()
+    api_url = f"http://127.0.0.1:{port}/api"
+    command = [_PROGRAMS / "spanflow", "up", "--prefect-port", str(port), "--mlflow-port", str(free_port())]
+    stack = subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+
+    def has_gpu_worker() -> bool:
+        if not (home / "stack.json").exists():
+            return False
+        return bool(httpx.post(f"{api_url}/work_pools/gpu/workers/filter").json())
+
+    try:
+        while stack.poll() is None and not has_gpu_worker():
+            time.sleep(1)
+        time.sleep(5)  # for the workers to settle
+        yield api_url
+    finally:
+        stack.terminate()
+        stack.wait()

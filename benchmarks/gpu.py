@@ -1,7 +1,7 @@
-"""spanflow against a tuned `Trainer` and transformers on one GPU, as a Markdown table.
+"""Compare spanflow with a tuned Hugging Face `Trainer`, and with transformers, on one GPU. Prints a Markdown table.
 
-It needs accelerate and an idle card. A run that is stopped goes on where it was. With no hub, give each encoder as a
-folder. On a CPU it runs too, which is a rehearsal: give it a few hundred questions and small encoders.
+It needs accelerate and an idle GPU. A run that is stopped resumes where it was. With no access to the hub, give each
+encoder as a folder. It also runs on a CPU, as a rehearsal: give it a few hundred questions and small encoders.
 """
 
 import argparse
@@ -12,102 +12,140 @@ import sys
 import tempfile
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import answering
 import hf_baseline_gpu
 import spanflow_jobs
 import torch
-from measurements import Figures, Ledger, table
+from measurements import Measurements, Metrics, absolute_path, markdown_table
+from prepared_data import Job, job_in, prepare
 
 from spanflow.qa_model.training.step import TrainStep
 
-# The peer's quickest batch and its rate. Other batches, and compiled layers, were slower on an H100.
-PEER = {"fast": (192, 4e-4), "accurate": (96, 3e-5)}
+# The `Trainer`'s fastest batch size for each preset, with its rate. Other sizes, and compiling, were slower on an H100.
+BASELINES = {
+    "fast": {"batch_size": 192, "learning_rate": 4e-4},
+    "accurate": {"batch_size": 96, "learning_rate": 3e-5},
+}
 JOBS = ["fast", "accurate", "command", "answering"]
-
-
-def _changes(given: argparse.Namespace, preset: str) -> dict[str, Any]:
-    encoder = getattr(given, preset)
-    return {"train.seed": given.seed} | ({"model.encoder": encoder} if encoder else {})
-
-
-def _train_uncaptured(*arguments: Any) -> Figures:
-    """As when a capture fails."""
-    TrainStep.capture = lambda *_, **__: None
-    return spanflow_jobs.train(*arguments)
-
-
-def _ours(given: argparse.Namespace, ledger: Ledger, preset: str, variant: str = "defaults") -> tuple[Figures, Path]:
-    """The facts of a training, and its bundle."""
-    prepared, out = ledger.folder / f"prepared-{preset}", ledger.folder / f"{preset}-{variant}-{given.seed}"
-    changes = _changes(given, preset) | ({"train.compile": True} if variant == "compiled" else {})
-    ledger.measure(prepared.name, spanflow_jobs.prepare, given.train, given.dev, prepared, preset, None, changes)
-    train = _train_uncaptured if variant == "uncaptured" else spanflow_jobs.train
-    return ledger.measure(out.name, train, prepared, changes, out, preset), out / "bundle"
-
-
-def _score(given: argparse.Namespace, ledger: Ledger, engine: str, model: Path) -> Figures:
-    name = "-".join([*model.relative_to(ledger.folder).parts, engine])
-    return ledger.measure(name, answering.score, engine, model, given.dev, peer=engine != "spanflow")
-
-
-def training(given: argparse.Namespace, ledger: Ledger, preset: str) -> list[list[str]]:
-    variants = ["defaults", "compiled", "uncaptured"] if preset == "fast" else ["defaults"]
-    trained = {variant: _ours(given, ledger, preset, variant) for variant in variants}
-    job = spanflow_jobs.job_in(ledger.folder / f"prepared-{preset}", preset, _changes(given, preset))
-    out = ledger.folder / f"{preset}-trainer-{given.seed}"
-    theirs = ledger.measure(out.name, hf_baseline_gpu.train, job, *PEER[preset], out, peer=True)
-    peer = f"F1 {_score(given, ledger, 'transformers', out)['f1']:.1f} in {theirs['training_seconds']:.1f} s"
-    rows = []
-    for variant, (facts, bundle) in trained.items():
-        result = f"F1 {_score(given, ledger, 'spanflow', bundle)['f1']:.1f} in {facts['training_seconds']:.1f} s"
-        setup = f"{facts['step_kind']}, after {facts['setup_seconds']:.1f} s of setup"
-        ratio = theirs["training_seconds"] / facts["training_seconds"]
-        rows.append([f"`{preset}`, training steps, {variant}", f"{result} ({setup})", peer, f"{ratio:.1f}x"])
-    return rows
-
-
-def _train_command(train: Path, dev: Path, changes: dict[str, Any]) -> Figures:
-    options = [f"--data={train}", f"--eval={dev}", *(f"--set={name}={value}" for name, value in changes.items())]
-    own = {
-        name: value for name, value in os.environ.items() if not name.startswith(("PREFECT_", "MLFLOW_", "SPANFLOW_"))
-    }
-    with tempfile.TemporaryDirectory() as home:
-        command = [sys.executable, "-m", "spanflow", "train", "--json", *options]
-        return {"f1": json.loads(subprocess.check_output(command, env=own | {"SPANFLOW_HOME": home}))["f1"]}
-
-
-def command(given: argparse.Namespace, ledger: Ledger) -> list[list[str]]:
-    done = ledger.measure(f"command-{given.seed}", _train_command, given.train, given.dev, _changes(given, "fast"))
-    return [
-        ["`spanflow train`, from the file to a champion", f"F1 {done['f1']:.1f} in {done['seconds']:.0f} s", "", ""]
-    ]
-
-
-def reading(given: argparse.Namespace, ledger: Ledger) -> list[list[str]]:
-    _, bundle = _ours(given, ledger, "accurate")
-    mine, theirs = (_score(given, ledger, engine, bundle) for engine in ("spanflow", "transformers"))
-    results = [f"F1 {each['f1']:.1f} in {each['seconds']:.1f} s" for each in (mine, theirs)]
-    return [["Answering dev with `accurate`", *results, f"{theirs['seconds'] / mine['seconds']:.1f}x"]]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    for name, what in {"train": "SQuAD train", "dev": "SQuAD dev", "out": "a folder"}.items():
-        parser.add_argument(name, type=lambda text: Path(text).absolute(), help=what)
-    for preset in PEER:
+    parser.add_argument("train", type=absolute_path, help="SQuAD train")
+    parser.add_argument("dev", type=absolute_path, help="SQuAD dev")
+    parser.add_argument("out", type=absolute_path, help="a folder")
+    for preset in BASELINES:
         parser.add_argument(f"--{preset}", metavar="ENCODER", help="in place of the preset's")
     parser.add_argument("--jobs", nargs="+", choices=JOBS, default=JOBS)
     parser.add_argument("--seed", type=int, default=0)
-    given = parser.parse_args()
-    ledger, rows = Ledger(given.out), []
-    for job in given.jobs:
-        if job in PEER:
-            rows += training(given, ledger, job)
+    args = parser.parse_args()
+
+    measurements = Measurements(args.out)
+    rows = []
+    for job in args.jobs:
+        if job == "command":
+            rows.append(command_row(args, measurements))
+        elif job == "answering":
+            rows.append(answering_row(args, measurements))
         else:
-            rows += command(given, ledger) if job == "command" else reading(given, ledger)
+            rows += training_rows(args, measurements, preset=job)
     machine = torch.cuda.get_device_name() if torch.cuda.is_available() else "a CPU"
-    print(table([f"On {machine}, torch {torch.__version__}", "spanflow", "The peer", "Ratio"], rows))
+    print(markdown_table([f"On {machine}, torch {torch.__version__}", "spanflow", "Hugging Face", "Ratio"], rows))
+
+
+def training_rows(args: argparse.Namespace, measurements: Measurements, preset: str) -> list[list[str]]:
+    """Compare the time of the training steps alone, and the F1 that they reach."""
+    variants = ["defaults", "compiled", "uncaptured"] if preset == "fast" else ["defaults"]
+    trained = {variant: _train_spanflow(args, measurements, preset, variant) for variant in variants}
+
+    out = measurements.folder / f"{preset}-trainer-{args.seed}"
+    job = _job(args, preset)
+    baseline = measurements.measure(out.name, hf_baseline_gpu.train, job, out, spin_threads=True, **BASELINES[preset])
+    baseline_f1 = _score(args, measurements, "transformers", out)["f1"]
+    baseline_cell = _cell(baseline_f1, baseline["training_seconds"])
+
+    rows = []
+    for variant, (result, bundle) in trained.items():
+        f1 = _score(args, measurements, "spanflow", bundle)["f1"]
+        setup = f"{result['step_kind']}, after {result['setup_seconds']:.1f} s of setup"
+        cell = f"{_cell(f1, result['training_seconds'])} ({setup})"
+        ratio = baseline["training_seconds"] / result["training_seconds"]
+        rows.append([f"`{preset}`, training steps, {variant}", cell, baseline_cell, f"{ratio:.1f}x"])
+    return rows
+
+
+def command_row(args: argparse.Namespace, measurements: Measurements) -> list[str]:
+    """Time the whole of `spanflow train` in a new workspace."""
+    overrides = _overrides(args, "fast")
+    result = measurements.measure(f"command-{args.seed}", _run_train_command, args.train, args.dev, overrides)
+    cell = f"F1 {result['f1']:.1f} in {result['seconds']:.0f} s"
+    return ["`spanflow train`, from the file to a champion", cell, "", ""]
+
+
+def answering_row(args: argparse.Namespace, measurements: Measurements) -> list[str]:
+    """Compare spanflow and transformers answering with the same model."""
+    _, bundle = _train_spanflow(args, measurements, "accurate", "defaults")
+    ours = _score(args, measurements, "spanflow", bundle)
+    baseline = _score(args, measurements, "transformers", bundle)
+    return [
+        "Answering dev with `accurate`",
+        _cell(ours["f1"], ours["seconds"]),
+        _cell(baseline["f1"], baseline["seconds"]),
+        f"{baseline['seconds'] / ours['seconds']:.1f}x",
+    ]
+
+
+def _cell(f1: float, seconds: float) -> str:
+    return f"F1 {f1:.1f} in {seconds:.1f} s"
+
+
+def _overrides(args: argparse.Namespace, preset: str) -> dict[str, Any]:
+    overrides = {"train.seed": args.seed}
+    encoder = getattr(args, preset)
+    if encoder:
+        overrides["model.encoder"] = encoder
+    return overrides
+
+
+def _job(args: argparse.Namespace, preset: str, variant: str = "defaults") -> Job:
+    overrides = _overrides(args, preset)
+    if variant == "compiled":
+        overrides["train.compile"] = True
+    return job_in(args.out / f"prepared-{preset}", preset, overrides)
+
+
+def _train_spanflow(
+    args: argparse.Namespace, measurements: Measurements, preset: str, variant: str
+) -> tuple[Metrics, Path]:
+    """Prepare the data and train, and return the training's result and its bundle."""
+    job = _job(args, preset, variant)
+    measurements.measure(f"prepared-{preset}", prepare, job, args.train, test=args.dev)
+    out = measurements.folder / f"{preset}-{variant}-{args.seed}"
+    train = _train_uncaptured if variant == "uncaptured" else spanflow_jobs.train
+    return measurements.measure(out.name, train, job, out), out / "bundle"
+
+
+def _train_uncaptured(job: Job, out: Path) -> Metrics:
+    """Train with no CUDA graph, as happens when a capture fails."""
+    with patch.object(TrainStep, "capture"):
+        return spanflow_jobs.train(job, out)
+
+
+def _score(args: argparse.Namespace, measurements: Measurements, engine: str, model: Path) -> Metrics:
+    name = "-".join([*model.relative_to(measurements.folder).parts, engine])
+    return measurements.measure(name, answering.score, engine, model, args.dev, spin_threads=engine != "spanflow")
+
+
+def _run_train_command(train: Path, dev: Path, overrides: dict[str, Any]) -> Metrics:
+    command = [sys.executable, "-m", "spanflow", "train", "--json", f"--data={train}", f"--eval={dev}"]
+    command += [f"--set={name}={value}" for name, value in overrides.items()]
+    users_own = ("PREFECT_", "MLFLOW_", "SPANFLOW_")  # the run must not reach the user's servers or workspace
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(users_own)}
+    with tempfile.TemporaryDirectory() as home:
+        output = subprocess.check_output(command, env=environment | {"SPANFLOW_HOME": home})
+    return {"f1": json.loads(output)["f1"]}
 
 
 if __name__ == "__main__":

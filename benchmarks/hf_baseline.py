@@ -1,4 +1,4 @@
-"""What users would run instead: Hugging Face `datasets` and `Trainer`, set up the way `run_qa.py` does it."""
+"""The CPU training baseline: Hugging Face `datasets` and `Trainer`, set up the way `run_qa.py` does it."""
 
 import json
 import time
@@ -8,7 +8,8 @@ from typing import Any
 
 import torch
 from datasets import Dataset, disable_progress_bars
-from hf_inference import WINDOWS
+from hf_inference import WINDOW_OPTIONS
+from measurements import Metrics
 from transformers import (
     AutoModelForQuestionAnswering,
     AutoTokenizer,
@@ -33,92 +34,121 @@ logging.disable_progress_bar()
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """`run_qa.py`'s defaults. Tuned, it groups by length, has no dropout, warms up and freezes the word embeddings."""
+class BaselineConfig:
+    """By default, the settings of `run_qa.py`.
+
+    A `tuned` run batches by length with no fixed padding, has no dropout, warms up, and freezes the word embeddings.
+    """
 
     tuned: bool = False
     learning_rate: float = 3e-5
-    batch: int = 12
+    batch_size: int = 12
 
 
-def squad_rows(path: Path) -> list[dict[str, Any]]:
-    with open_bytes(path) as file:
-        paragraphs = [paragraph for article in json.load(file)["data"] for paragraph in article["paragraphs"]]
-    return [
-        {"context": p["context"], "question": q["question"], **q["answers"][0]} for p in paragraphs for q in p["qas"]
-    ]
+def train(split: Path, out: Path, *, config: BaselineConfig, minutes: float, seed: int) -> Metrics:
+    """Train on a split that spanflow has ingested, so that both see the same questions. Save the model in `out`."""
+    rows = []
+    for question in QuestionSet.read(split).questions:
+        answer = {"text": question.answers[0], "answer_start": question.start}
+        rows.append({"context": question.context, "question": question.text, **answer})
+    windows = tokenize(rows, pad=not config.tuned)
 
-
-def prepare(rows: list[dict[str, Any]], pad: bool = False) -> Dataset:
-    tokenizer = AutoTokenizer.from_pretrained(**CHECKPOINT)
-
-    def features(batch: dict[str, list[Any]]) -> Any:
-        encoded = tokenizer(batch["question"], batch["context"], padding="max_length" if pad else False, **WINDOWS)
-        labels = []
-        for window, row in enumerate(encoded.pop("overflow_to_sample_mapping")):
-            start = batch["answer_start"][row]
-            ends = [encoded.char_to_token(window, at, 1) for at in (start, start + len(batch["text"][row]) - 1)]
-            labels.append([0, 0] if None in ends else ends)
-        encoded["start_positions"], encoded["end_positions"] = map(list, zip(*labels))
-        encoded["length"] = list(map(len, encoded["input_ids"]))
-        return encoded
-
-    table = Dataset.from_list(rows)
-    return table.map(features, batched=True, remove_columns=table.column_names)
-
-
-def prepare_file(squad: Path) -> dict[str, float]:
-    return {"windows": len(prepare(squad_rows(squad)))}
-
-
-class Clock(TrainerCallback):
-    """Fits the linear schedule into a time, as `train.max_minutes` does. The time starts with the first step."""
-
-    def __init__(self, minutes: float, warmup: float) -> None:
-        self.seconds, self.warmup, self.started = 60 * minutes, warmup, 0.0
-
-    def spent(self) -> float:
-        return (time.perf_counter() - self.started) / self.seconds if self.started else 0.0
-
-    def rate(self, _: int) -> float:
-        spent = self.spent()
-        return spent / self.warmup if spent < self.warmup else max(1 - spent, 0) / (1 - self.warmup)
-
-    def on_step_begin(self, *_: Any, **__: Any) -> None:
-        self.started = self.started or time.perf_counter()
-
-    def on_step_end(self, arguments: Any, state: Any, control: Any, **_: Any) -> None:
-        control.should_training_stop = self.spent() >= 1
-
-
-def train(split: Path, recipe: Recipe, minutes: float, seed: int, out: Path) -> dict[str, float]:
-    """Train on the questions that spanflow trains on, and save the model in `out`."""
-    questions = QuestionSet.read(split).questions
-    rows = [
-        {"context": q.context, "question": q.text, "text": q.answers[0], "answer_start": q.start} for q in questions
-    ]
-    windows = prepare(rows, pad=not recipe.tuned)
     torch.manual_seed(seed)
-    no_dropout = {"hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0} if recipe.tuned else {}
-    model = AutoModelForQuestionAnswering.from_pretrained(**CHECKPOINT, num_labels=2, **no_dropout)
-    model.get_input_embeddings().requires_grad_(not recipe.tuned)
-    optimizer = torch.optim.AdamW(model.parameters(), recipe.learning_rate, weight_decay=0.0, fused=True)
-    clock, gpu = Clock(minutes, warmup=0.1 * recipe.tuned), torch.cuda.is_available()
+    dropout = {"hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0} if config.tuned else {}
+    model = AutoModelForQuestionAnswering.from_pretrained(**CHECKPOINT, num_labels=2, **dropout)
+    model.get_input_embeddings().requires_grad_(not config.tuned)
+    time_budget = TimeBudget(minutes, warmup=0.1 if config.tuned else 0.0)
+    optimizer = torch.optim.AdamW(model.parameters(), lr=config.learning_rate, weight_decay=0.0, fused=True)
+    scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, time_budget.rate_factor)
+
+    on_gpu = torch.cuda.is_available()
     arguments = TrainingArguments(
         str(out),
-        per_device_train_batch_size=recipe.batch,
-        num_train_epochs=1000,
-        train_sampling_strategy="group_by_length" if recipe.tuned else "random",
-        bf16=gpu and recipe.tuned,
+        per_device_train_batch_size=config.batch_size,
+        num_train_epochs=1000,  # the time budget ends it
+        train_sampling_strategy="group_by_length" if config.tuned else "random",
+        bf16=on_gpu and config.tuned,
         seed=seed,
         save_strategy="no",
         disable_tqdm=True,
-        dataloader_pin_memory=gpu,
+        dataloader_pin_memory=on_gpu,
     )
-    collator = DataCollatorWithPadding(AutoTokenizer.from_pretrained(**CHECKPOINT))
-    optimizers = optimizer, torch.optim.lr_scheduler.LambdaLR(optimizer, clock.rate)
-    trainer = Trainer(model, arguments, collator, windows, callbacks=[clock], optimizers=optimizers)
+    trainer = Trainer(
+        model,
+        arguments,
+        data_collator=DataCollatorWithPadding(AutoTokenizer.from_pretrained(**CHECKPOINT)),
+        train_dataset=windows,
+        callbacks=[time_budget],
+        optimizers=(optimizer, scheduler),
+    )
     trainer.remove_callback(PrinterCallback)
     trainer.train()
     trainer.save_model()
-    return {"windows": trainer.state.global_step * recipe.batch}
+    return {"windows": trainer.state.global_step * config.batch_size}
+
+
+def prepare_file(squad: Path) -> Metrics:
+    """Read a SQuAD file and tokenize it for training."""
+    with open_bytes(squad) as file:
+        articles = json.load(file)["data"]
+    rows = []
+    for article in articles:
+        for paragraph in article["paragraphs"]:
+            for qa in paragraph["qas"]:
+                rows.append({"context": paragraph["context"], "question": qa["question"], **qa["answers"][0]})
+    del articles  # so that it does not count towards the memory of tokenizing
+    return {"windows": len(tokenize(rows))}
+
+
+def tokenize(rows: list[dict[str, Any]], pad: bool = False) -> Dataset:
+    """Cut the rows into labelled windows. One that does not hold the whole answer is labelled with position 0."""
+    tokenizer = AutoTokenizer.from_pretrained(**CHECKPOINT)
+    padding = "max_length" if pad else False
+
+    def to_windows(batch: dict[str, list[Any]]) -> Any:
+        encoded = tokenizer(batch["question"], batch["context"], padding=padding, **WINDOW_OPTIONS)
+        start_positions = []
+        end_positions = []
+        for window, row in enumerate(encoded.pop("overflow_to_sample_mapping")):
+            first_character = batch["answer_start"][row]
+            last_character = first_character + len(batch["text"][row]) - 1
+            start = encoded.char_to_token(window, first_character, sequence_index=1)
+            end = encoded.char_to_token(window, last_character, sequence_index=1)
+            if start is None or end is None:
+                start = end = 0
+            start_positions.append(start)
+            end_positions.append(end)
+        encoded["start_positions"] = start_positions
+        encoded["end_positions"] = end_positions
+        encoded["length"] = [len(ids) for ids in encoded["input_ids"]]
+        return encoded
+
+    dataset = Dataset.from_list(rows)
+    return dataset.map(to_windows, batched=True, remove_columns=dataset.column_names)
+
+
+class TimeBudget(TrainerCallback):
+    """Fits a linear schedule into some minutes, as `train.max_minutes` does. The time starts with the first step."""
+
+    def __init__(self, minutes: float, warmup: float) -> None:
+        self.seconds = 60 * minutes
+        self.warmup = warmup
+        self.started: float | None = None
+
+    def fraction_done(self) -> float:
+        if self.started is None:
+            return 0.0
+        return (time.perf_counter() - self.started) / self.seconds
+
+    def rate_factor(self, step: int) -> float:
+        fraction_done = self.fraction_done()
+        if fraction_done < self.warmup:
+            return fraction_done / self.warmup
+        return max(1 - fraction_done, 0) / (1 - self.warmup)
+
+    def on_step_begin(self, *_: Any, **__: Any) -> None:
+        if self.started is None:
+            self.started = time.perf_counter()
+
+    def on_step_end(self, arguments: Any, state: Any, control: Any, **_: Any) -> None:
+        control.should_training_stop = self.fraction_done() >= 1

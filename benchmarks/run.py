@@ -1,6 +1,6 @@
-"""spanflow and its peers in turn on this machine, as Markdown tables.
+"""Run the CPU benchmarks of spanflow and of its Hugging Face baselines, and print a Markdown table for each.
 
-It needs the `benchmarks` extra and an idle machine. A benchmark that is stopped goes on where it was.
+It needs the `benchmarks` extra and an idle machine. A run that is stopped resumes where it was.
 """
 
 import argparse
@@ -11,121 +11,152 @@ import commands
 import hf_baseline
 import hf_inference
 import spanflow_jobs
-from ablations import next_steps
-from measurements import Ledger, table
-from scale import scale
-from time_to_f1 import RUNS, Run, race
+from ablations import ablation_table
+from measurements import STANDARD_METRICS, Measurements, Metrics, absolute_path, markdown_table
+from prepared_data import job_in, prepare
+from scale import scaling_tables
+from time_to_f1 import DEFAULT_RUNS, Run, time_to_f1_table
 
 ENGINES = {"transformers": "transformers, fp32", "onnxruntime": "ONNX Runtime, int8", "spanflow": "spanflow"}
 
 
-def preparing(given: argparse.Namespace, ledger: Ledger) -> str:
-    jobs = {
-        "`datasets.map`, with no padding": ledger.measure(
-            "prepare-peer", hf_baseline.prepare_file, given.train, peer=True
-        ),
-        "spanflow": ledger.measure("prepare", spanflow_jobs.prepare, given.train, given.dev, given.prepared),
-        "spanflow, only reading and checking the file": ledger.measure("read", spanflow_jobs.read, given.train),
+def preparation(args: argparse.Namespace, measurements: Measurements) -> str:
+    """The time and memory that it takes to get from the SQuAD file to training windows."""
+    baseline = measurements.measure("prepare-peer", hf_baseline.prepare_file, args.train, spin_threads=True)
+    ours = _prepare_squad(args, measurements)
+    read_only = measurements.measure("read", spanflow_jobs.read_and_check, args.train)
+    results = {
+        "`datasets.map`, with no padding": baseline,
+        "spanflow": ours,
+        "spanflow, only reading and checking the file": read_only,
     }
-    rows = [[name, f"{each['seconds']:.1f}", f"{each['gigabytes']:.2f}"] for name, each in jobs.items()]
-    return table(["Preparing SQuAD train", "Seconds", "GB beyond imports"], rows)
+    rows = [[label, f"{result['seconds']:.1f}", f"{result['gigabytes']:.2f}"] for label, result in results.items()]
+    return markdown_table(["Preparing SQuAD train", "Seconds", "GB beyond imports"], rows)
 
 
-def training(given: argparse.Namespace, ledger: Ledger) -> str:
-    ledger.measure("prepare", spanflow_jobs.prepare, given.train, given.dev, given.prepared)
-    return race(ledger, given.prepared, given.runs, [given.dev, *given.also], given.sample)
+def training(args: argparse.Namespace, measurements: Measurements) -> str:
+    """The F1 that each of `--runs` reaches in its minutes."""
+    _prepare_squad(args, measurements)
+    test_sets = [args.dev, *args.also]
+    return time_to_f1_table(
+        measurements, prepared=_prepared_folder(args), runs=args.runs, test_sets=test_sets, sample=args.sample
+    )
 
 
-def sharing(given: argparse.Namespace, ledger: Ledger) -> str:
-    ledger.measure("prepare", spanflow_jobs.prepare, given.train, given.dev, given.prepared)
-    rows = []
-    for label, spinning in (
-        ("Threads that sleep, as by default", False),
-        ("Threads that spin, as is torch's default", True),
-    ):
-        alone, together = (
-            ledger.measure(
-                f"together-{runs}-{spinning}", spanflow_jobs.train_together, given.prepared, runs, peer=spinning
-            )["training_seconds"]
-            for runs in (1, 2)
+def shared_cores(args: argparse.Namespace, measurements: Measurements) -> str:
+    """How much two trainings on the same cores slow each other down."""
+    _prepare_squad(args, measurements)
+
+    def seconds(processes: int, spin_threads: bool) -> float:
+        result = measurements.measure(
+            f"together-{processes}-{spin_threads}",
+            spanflow_jobs.train_concurrently,
+            _prepared_folder(args),
+            processes,
+            spin_threads=spin_threads,
         )
+        return result["training_seconds"]
+
+    modes = {"Threads that sleep, as by default": False, "Threads that spin, as is torch's default": True}
+    rows = []
+    for label, spin_threads in modes.items():
+        alone = seconds(processes=1, spin_threads=spin_threads)
+        together = seconds(processes=2, spin_threads=spin_threads)
         rows.append([label, f"{alone:.1f}", f"{together:.1f}", f"{together / alone:.1f}x"])
-    return table(["Seconds for 50 steps of `fast`", "Alone", "Two at once", "Ratio"], rows)
+    return markdown_table(["Seconds for 50 steps of `fast`", "Alone", "Two at once", "Ratio"], rows)
 
 
-def words(given: argparse.Namespace, ledger: Ledger) -> str:
+def inference(args: argparse.Namespace, measurements: Measurements) -> str:
+    """One model in each engine: the one that spanflow trained for longest in the `training` job."""
+    run = _longest_spanflow_run(args)
+    model = run.model_folder(measurements)
+    measurements.measure("export", hf_inference.export_int8, model, model.with_suffix(".onnx"))
+    rows = []
+    for engine, label in ENGINES.items():
+        scored = run.score(measurements, args.dev, engine)
+        latency = measurements.measure(
+            f"latency-{engine}", answering.latency, engine, model, args.dev, spin_threads=engine != "spanflow"
+        )
+        rows.append([label, f"{scored['seconds']:.0f}", f"{scored['f1']:.1f}", *_latency_cells(latency)])
+    served = measurements.measure("latency-served", answering.served_latency, model, args.dev)
+    rows.append(["spanflow, by `mlflow models serve`", "", "", *_latency_cells(served)])
+    return markdown_table(["", "Seconds for dev", "F1", "One question, p50 ms", "p99 ms"], rows)
+
+
+def word_models(args: argparse.Namespace, measurements: Measurements) -> str:
+    """What the word models gain by encoding a passage once for all of its questions."""
     rows = []
     for preset in ("bilinear", "affinity"):
-        folder = ledger.folder / preset
-        ledger.measure(f"prepare-{preset}", spanflow_jobs.prepare, given.dev, None, folder, preset, given.vectors)
-        padded, shared = (
-            ledger.measure(
-                f"{preset}-{steps}", spanflow_jobs.throughput, spanflow_jobs.job_in(folder, preset), steps, copies
-            )
-            for steps, copies in ((80, True), (160, False))
-        )
-        rows.append([f"`{preset}`", *(f"{each['windows_per_second']:.0f}" for each in (padded, shared))])
-    return table(["Windows a second", "A padded passage for each question", "spanflow"], rows)
+        job = job_in(measurements.folder / preset, preset)
+        measurements.measure(f"prepare-{preset}", prepare, job, args.dev, vectors=args.vectors)
+        padded = measurements.measure(f"{preset}-80", spanflow_jobs.throughput, job, steps=80, share_passages=False)
+        shared = measurements.measure(f"{preset}-160", spanflow_jobs.throughput, job, steps=160, share_passages=True)
+        rows.append([f"`{preset}`", f"{padded['windows_per_second']:.0f}", f"{shared['windows_per_second']:.0f}"])
+    return markdown_table(["Windows a second", "A padded passage for each question", "spanflow"], rows)
 
 
-def _longest(given: argparse.Namespace) -> Run:
-    return max((run for run in given.runs if run.side == "spanflow"), key=lambda run: run.minutes)
+def command_times(args: argparse.Namespace, measurements: Measurements) -> str:
+    """The wall-clock time of each command, on a hundred questions and on all of SQuAD."""
+    small_train = commands.write_hundred_questions(args.train, measurements.folder / "train.json")
+    small_dev = commands.write_hundred_questions(args.dev, measurements.folder / "dev.json")
+    small = measurements.measure("commands-100", commands.time_commands, small_train, small_dev)
+    large = measurements.measure("commands-squad", commands.time_commands, args.train, args.dev)
+    titles = [title for title in small if title not in STANDARD_METRICS]
+    rows = [[title, f"{small[title]:.1f}", f"{large[title]:.1f}"] for title in titles]
+    return markdown_table(["Seconds", "100 questions", "SQuAD"], rows)
 
 
-def reading(given: argparse.Namespace, ledger: Ledger) -> str:
-    """One model, the longest trained by spanflow, run in each way."""
-    run = _longest(given)
-    model, rows = run.model(ledger), []
-    ledger.measure("export", hf_inference.export_int8, model, model.with_suffix(".onnx"))
-    for engine, label in ENGINES.items():
-        scored = run.score(ledger, given.dev, engine)
-        waits = ledger.measure(
-            f"latency-{engine}", answering.latency, engine, model, given.dev, peer=engine != "spanflow"
-        )
-        rows.append(
-            [label, f"{scored['seconds']:.0f}", *(f"{x:.1f}" for x in (scored["f1"], waits["p50"], waits["p99"]))]
-        )
-    waits = ledger.measure("latency-served", answering.served_latency, model, given.dev)
-    rows.append(["spanflow, by `mlflow models serve`", "", "", f"{waits['p50']:.1f}", f"{waits['p99']:.1f}"])
-    return table(["", "Seconds for dev", "F1", "One question, p50 ms", "p99 ms"], rows)
+def scaling(args: argparse.Namespace, measurements: Measurements) -> str:
+    bundle = _longest_spanflow_run(args).model_folder(measurements)
+    return scaling_tables(measurements, train=args.train, dev=args.dev, bundle=bundle)
 
 
-def interfaces(given: argparse.Namespace, ledger: Ledger) -> str:
-    few = [
-        commands.hundred_questions(getattr(given, part), ledger.folder / f"{part}.json") for part in ("train", "dev")
-    ]
-    small = ledger.measure("commands-100", commands.time_commands, *few)
-    large = ledger.measure("commands-squad", commands.time_commands, given.train, given.dev)
-    titles = [title for title in small if title not in ("seconds", "gigabytes", "peak")]
-    return table(["Seconds", "100 questions", "SQuAD"], [[t, f"{small[t]:.1f}", f"{large[t]:.1f}"] for t in titles])
+def ablations(args: argparse.Namespace, measurements: Measurements) -> str:
+    return ablation_table(measurements, args.train, args.vectors)
 
 
-def growth(given: argparse.Namespace, ledger: Ledger) -> str:
-    return scale(ledger, given.train, given.dev, _longest(given).model(ledger))
+def _prepared_folder(args: argparse.Namespace) -> Path:
+    return args.out / "prepared"
 
 
-def steps(given: argparse.Namespace, ledger: Ledger) -> str:
-    return next_steps(ledger, given.train, given.vectors)
+def _prepare_squad(args: argparse.Namespace, measurements: Measurements) -> Metrics:
+    return measurements.measure("prepare", prepare, job_in(_prepared_folder(args)), args.train, test=args.dev)
 
 
-JOBS = {job.__name__: job for job in (preparing, training, sharing, reading, words, interfaces, growth, steps)}
+def _longest_spanflow_run(args: argparse.Namespace) -> Run:
+    return max((run for run in args.runs if run.trainer == "spanflow"), key=lambda run: run.minutes)
+
+
+def _latency_cells(latency: Metrics) -> list[str]:
+    return [f"{latency['p50']:.1f}", f"{latency['p99']:.1f}"]
+
+
+JOBS = {
+    "preparing": preparation,
+    "training": training,
+    "sharing": shared_cores,
+    "reading": inference,
+    "words": word_models,
+    "interfaces": command_times,
+    "growth": scaling,
+    "steps": ablations,
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    for name, what in {"train": "SQuAD train", "dev": "SQuAD dev", "vectors": "GloVe", "out": "a folder"}.items():
-        parser.add_argument(name, type=lambda text: Path(text).absolute(), help=what)
+    parser.add_argument("train", type=absolute_path, help="SQuAD train")
+    parser.add_argument("dev", type=absolute_path, help="SQuAD dev")
+    parser.add_argument("vectors", type=absolute_path, help="GloVe")
+    parser.add_argument("out", type=absolute_path, help="a folder")
     parser.add_argument("--also", type=Path, nargs="*", default=[], help="other test sets")
-    parser.add_argument("--sample", type=int, help="the most questions of each test set that the race scores")
+    parser.add_argument("--sample", type=int, help="the most questions of each test set that `training` scores")
     parser.add_argument("--jobs", nargs="+", choices=JOBS, default=list(JOBS))
-    parser.add_argument(
-        "--runs", type=Run.named, nargs="+", default=list(map(Run.named, RUNS)), help="SIDE-MINUTES[-SEED]"
-    )
-    given = parser.parse_args()
-    given.prepared = given.out / "prepared"
-    given.out.mkdir(parents=True, exist_ok=True)
-    for name in given.jobs:
-        print(JOBS[name](given, Ledger(given.out)), end="\n\n", flush=True)
+    parser.add_argument("--runs", type=Run.parse, nargs="+", default=DEFAULT_RUNS, help="TRAINER-MINUTES[-SEED]")
+    args = parser.parse_args()
+    args.out.mkdir(parents=True, exist_ok=True)
+    for name in args.jobs:
+        print(JOBS[name](args, Measurements(args.out)), end="\n\n", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
-"""F1 against minutes of training. Each point is a run of its own, with its schedule fitted into its time."""
+"""F1 against minutes of training. Each point is a separate run, with its schedule fitted into its minutes."""
 
+from collections import defaultdict
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
@@ -7,69 +8,86 @@ from typing import NamedTuple
 import answering
 import hf_baseline
 import spanflow_jobs
-from measurements import Ledger, table
+from measurements import Measurements, Metrics, markdown_table
+from prepared_data import job_in
 
-LABELS = {"spanflow": "spanflow", "tuned": "`Trainer`, tuned", "defaults": "`Trainer`, as `run_qa.py` sets it"}
-RUNS = [f"{run}-{seed}" for run in ("spanflow-3", "tuned-6") for seed in range(3)]
+TRAINERS = {"spanflow": "spanflow", "tuned": "`Trainer`, tuned", "defaults": "`Trainer`, as `run_qa.py` sets it"}
 
 
 class Run(NamedTuple):
-    side: str
+    """One training run, by one of `TRAINERS`."""
+
+    trainer: str
     minutes: float
     seed: int = 0
 
     @classmethod
-    def named(cls, name: str) -> "Run":
-        side, minutes, *seed = name.split("-")
-        return cls(side, float(minutes), *map(int, seed))
+    def parse(cls, name: str) -> "Run":
+        """Parse `TRAINER-MINUTES` or `TRAINER-MINUTES-SEED`."""
+        trainer, minutes, *seed = name.split("-")
+        return cls(trainer, float(minutes), *map(int, seed))
 
     @property
     def name(self) -> str:
-        return f"{self.side}-{self.minutes:g}-{self.seed}"
+        return f"{self.trainer}-{self.minutes:g}-{self.seed}"
 
-    @property
-    def recipe(self) -> hf_baseline.Recipe:
-        """0.0002 was the tuned peer's best rate in short runs. Like spanflow's, it is lowered for long ones."""
-        return (
-            hf_baseline.Recipe(True, 2e-4 if self.minutes <= 6 else 1.2e-4)
-            if self.side == "tuned"
-            else hf_baseline.Recipe()
-        )
+    def model_folder(self, measurements: Measurements) -> Path:
+        out = measurements.folder / self.name
+        return out / "bundle" if self.trainer == "spanflow" else out
 
-    def model(self, ledger: Ledger) -> Path:
-        return ledger.folder / self.name / ("bundle" if self.side == "spanflow" else "")
-
-    def train(self, ledger: Ledger, prepared: Path) -> dict[str, float]:
-        out = ledger.folder / self.name
-        if self.side == "spanflow":
-            changes = {"train.max_minutes": self.minutes, "train.seed": self.seed}
-            return ledger.measure(self.name, spanflow_jobs.train, prepared, changes, out)
-        budget = self.minutes, self.seed, out
-        return ledger.measure(
-            self.name, hf_baseline.train, prepared / "ingest" / "train", self.recipe, *budget, peer=True
+    def train(self, measurements: Measurements, prepared: Path) -> Metrics:
+        out = measurements.folder / self.name
+        job = job_in(prepared, overrides={"train.max_minutes": self.minutes, "train.seed": self.seed})
+        if self.trainer == "spanflow":
+            return measurements.measure(self.name, spanflow_jobs.train, job, out)
+        return measurements.measure(
+            self.name,
+            hf_baseline.train,
+            job.ingested / "train",
+            out,
+            config=self._baseline_config(),
+            minutes=self.minutes,
+            seed=self.seed,
+            spin_threads=True,
         )
 
     def score(
-        self, ledger: Ledger, data: Path, engine: str | None = None, sample: int | None = None
-    ) -> dict[str, float]:
-        engine = engine or ("spanflow" if self.side == "spanflow" else "transformers")
+        self, measurements: Measurements, data: Path, engine: str | None = None, sample: int | None = None
+    ) -> Metrics:
+        """Score the trained model on `data`, by default in the library that trained it."""
+        if engine is None:
+            engine = "spanflow" if self.trainer == "spanflow" else "transformers"
         name = f"{self.name}.{engine}.{data.name}.{sample or 'all'}"
-        return ledger.measure(
-            name, answering.score, engine, self.model(ledger), data, sample, peer=engine != "spanflow"
-        )
+        model = self.model_folder(measurements)
+        is_baseline = engine != "spanflow"
+        return measurements.measure(name, answering.score, engine, model, data, sample=sample, spin_threads=is_baseline)
+
+    def _baseline_config(self) -> hf_baseline.BaselineConfig:
+        if self.trainer != "tuned":
+            return hf_baseline.BaselineConfig()
+        # 2e-4 was the tuned `Trainer`'s best rate in short runs. Like spanflow's, it is lowered for long ones.
+        learning_rate = 2e-4 if self.minutes <= 6 else 1.2e-4
+        return hf_baseline.BaselineConfig(tuned=True, learning_rate=learning_rate)
 
 
-def race(ledger: Ledger, prepared: Path, runs: list[Run], tests: list[Path], sample: int | None) -> str:
-    """A row for each side and budget: the mean over its seeds, and then each seed."""
-    seeds_of: dict[tuple[str, float], list[Run]] = {}
+DEFAULT_RUNS = [Run("spanflow", 3, seed) for seed in range(3)] + [Run("tuned", 6, seed) for seed in range(3)]
+
+
+def time_to_f1_table(
+    measurements: Measurements, *, prepared: Path, runs: list[Run], test_sets: list[Path], sample: int | None
+) -> str:
+    """Return a row for each trainer and budget, with the mean F1 over its seeds and then that of each seed."""
+    groups: dict[tuple[str, float], list[Run]] = defaultdict(list)
     for run in runs:
-        seeds_of.setdefault((run.side, run.minutes), []).append(run)
+        groups[run.trainer, run.minutes].append(run)
     rows = []
-    for (side, minutes), seeds in seeds_of.items():
-        in_all = fmean(run.train(ledger, prepared)["seconds"] for run in seeds) / 60
-        row = [LABELS[side], f"{minutes:g}", f"{in_all:.1f}"]
-        for data in tests:
-            scores = [run.score(ledger, data, sample=sample)["f1"] for run in seeds]
-            row.append(f"{fmean(scores):.1f} ({', '.join(f'{score:.1f}' for score in scores)})")
+    for (trainer, minutes), group in groups.items():
+        total_minutes = fmean(run.train(measurements, prepared)["seconds"] for run in group) / 60
+        row = [TRAINERS[trainer], f"{minutes:g}", f"{total_minutes:.1f}"]
+        for data in test_sets:
+            scores = [run.score(measurements, data, sample=sample)["f1"] for run in group]
+            by_seed = ", ".join(f"{score:.1f}" for score in scores)
+            row.append(f"{fmean(scores):.1f} ({by_seed})")
         rows.append(row)
-    return table(["", "Minutes of training", "Minutes in all", *(f"F1, {each.name}" for each in tests)], rows)
+    header = ["", "Minutes of training", "Minutes in all", *(f"F1, {data.name}" for data in test_sets)]
+    return markdown_table(header, rows)
