@@ -2,6 +2,7 @@
 
 import json
 import random
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -14,17 +15,22 @@ READER = "distilbert/distilbert-base-cased-distilled-squad"
 TINY = "google/bert_uncased_L-2_H-128_A-2"
 FILLER = [a + b for a in ("ba", "de", "fi", "go", "ku", "la", "mo", "ne") for b in ("ll", "rn", "st", "mp", "nd", "sk")]
 COLOURS = ["red", "blue", "green", "amber", "violet", "grey"]
+ENOUGH_FOR_INT8 = {"ingest.validation": 0.3, "train.max_steps": 30}  # with 400 articles and `tiny`
+UNTRAINED = {"train.max_steps": 1, "train.learning_rate": 1e-7}
 
 
 def article(number, words=24):
-    """A task that any architecture learns in a few steps: find the one colour among nonsense."""
+    """A SQuAD article of the colour task, which any model learns in a few steps: find the one colour in nonsense."""
     rng = random.Random(number)
-    text, colour = rng.choices(FILLER, k=words), rng.choice(COLOURS)
+    text = rng.choices(FILLER, k=words)
+    colour = rng.choice(COLOURS)
     text.insert(rng.randrange(words), colour)
     context = " ".join(text) + "."
     answers = [{"text": colour, "answer_start": context.index(colour)}]
-    asked = ["Which colour?", "What is the colour?"]
-    qas = [{"id": f"{number}-{at}", "question": question, "answers": answers} for at, question in enumerate(asked)]
+    qas = [
+        {"id": f"{number}-0", "question": "Which colour?", "answers": answers},
+        {"id": f"{number}-1", "question": "What is the colour?", "answers": answers},
+    ]
     return {"title": f"Article {number}", "paragraphs": [{"context": context, "qas": qas}]}
 
 
@@ -34,11 +40,14 @@ def write_squad(path, articles):
 
 
 def colours(path, count=100, first=0):
+    """Write a SQuAD file of the colour task."""
     return write_squad(path, map(article, range(first, first + count)))
 
 
 def write_lines(path, records):
-    path.write_text("".join(f"{each if isinstance(each, str) else json.dumps(each)}\n" for each in records))
+    """Write JSON lines. A record that is a string is written as it is."""
+    lines = [record if isinstance(record, str) else json.dumps(record) for record in records]
+    path.write_text("".join(f"{line}\n" for line in lines))
     return str(path)
 
 
@@ -46,13 +55,18 @@ def sample_articles():
     return json.loads(SAMPLE.read_bytes())["data"]
 
 
-def random_encoder(family, layers=2, spread=0.5):
-    """A small untrained network of that family, and a tokenizer."""
-    import torch
-    from transformers import AutoConfig, AutoModelForQuestionAnswering
-
+@cache
+def tiny_tokenizer():
     from spanflow.qa_model.data.tokenization.subword import SubwordTokenizer
     from spanflow.qa_model.hub import revision_of
+
+    return SubwordTokenizer.from_encoder(TINY, revision_of(TINY))
+
+
+def random_encoder(family, layers=2, spread=0.5):
+    """A small untrained network of that family, and a tokenizer. `spread` is the deviation of its weights."""
+    import torch
+    from transformers import AutoConfig, AutoModelForQuestionAnswering
 
     torch.manual_seed(0)
     sizes = {"hidden_size": 16, "num_hidden_layers": layers, "num_attention_heads": 2, "intermediate_size": 32}
@@ -60,18 +74,22 @@ def random_encoder(family, layers=2, spread=0.5):
         sizes["local_attention"] = 8  # shorter than the test's sequences
     config = AutoConfig.for_model(family, **sizes, initializer_range=spread)
     network = AutoModelForQuestionAnswering.from_config(config).eval()
-    return network, SubwordTokenizer.from_encoder(TINY, revision_of(TINY))
+    return network, tiny_tokenizer()
 
 
 @pytest.fixture(scope="session")
 def vectors(tmp_path_factory):
+    """A file of random word vectors in GloVe's format, in which the colours stand out."""
     from spanflow.qa_model.data.text import words
 
     rng = np.random.default_rng(0)
     vocabulary = dict.fromkeys([*FILLER, *COLOURS, *words(json.dumps(sample_articles()))])
-    table = {word: rng.normal(size=12) + 2 * (word in COLOURS) for word in vocabulary}
+    lines = []
+    for word in vocabulary:
+        vector = rng.normal(loc=2 if word in COLOURS else 0, size=12)
+        lines.append(" ".join([word, *(f"{x:.3f}" for x in vector)]))
     path = tmp_path_factory.mktemp("vectors") / "vectors.txt"
-    path.write_text("".join(f"{word} {' '.join(f'{x:.3f}' for x in row)}\n" for word, row in table.items()))
+    write_lines(path, lines)
     return path
 
 
@@ -85,10 +103,6 @@ def quick(vectors):
         "train.max_steps": 40,
         "train.learning_rate": 0.03,
     }
-
-
-ENOUGH_FOR_INT8 = {"ingest.validation": 0.3, "train.max_steps": 30}  # with 400 articles and `tiny`
-UNTRAINED = {"train.max_steps": 1, "train.learning_rate": 1e-7}
 
 
 def prepare_job(folder, preset, articles, changes=None, *, vectors=None, only=None):
@@ -106,8 +120,7 @@ def prepare_job(folder, preset, articles, changes=None, *, vectors=None, only=No
         questions = QuestionSet.read(job.ingested / "train").take(only)
         questions.write(job.ingested / "train")
         questions.write(job.ingested / "validation")
-    is_word_model = job.settings.model.architecture != "transformer"
-    return job, tokenize_and_filter(job, vectors if is_word_model else None)
+    return job, tokenize_and_filter(job, vectors)
 
 
 @pytest.fixture

@@ -10,14 +10,14 @@ from transformers import AutoModelForQuestionAnswering, AutoTokenizer
 from spanflow import Reader
 from spanflow.qa_model.data.questions import QuestionSet
 from spanflow.qa_model.data.tokenization.word import WordTokenizer
-from spanflow.qa_model.data.tokens import Ragged
-from spanflow.qa_model.data.windows import Batch, Windows
+from spanflow.qa_model.data.windows import Batch
 from spanflow.qa_model.files import read_json, write_json
 from spanflow.qa_model.models import WORD_MODELS, Transformer, transformer
 from spanflow.qa_model.models.bert_family import PACKED_FAMILIES
-from spanflow.qa_model.models.word_model import WordConfig, matches
+from spanflow.qa_model.models.word_model import WordConfig, match_features
 from spanflow.qa_model.training.loss import distillation_loss, span_loss
-from tests.support.data import BUNDLES, article, random_encoder, run_job, sample_articles
+from tests.support.cuda import windows_of
+from tests.support.data import BUNDLES, random_encoder, run_job, sample_articles
 
 BATCH = Batch([np.arange(5, 9), np.arange(9, 11), np.arange(3, 9)], [np.arange(10, 17), np.arange(20, 32)], [0, 1, 0])
 
@@ -28,24 +28,25 @@ def word_model(name, **more):
 
 
 def alone(row):
+    """One question of `BATCH`, and its passage."""
     return BATCH.questions[row], BATCH.passages[BATCH.passage_of[row]]
 
 
 @pytest.mark.parametrize("preset", ["bilinear", "affinity", "coattention", "tiny"])
 def test_each_architecture_overfits_five_examples(prepared, tmp_path, preset):
-    changes = {"train.epochs": 60, "train.patience": None, "train.learning_rate": 1e-3 if preset == "tiny" else 1e-2}
-    job = prepared(
-        preset, sample_articles(), changes | {"train.epochs": 60 if preset == "tiny" else 150}, only=range(5)
-    )
+    epochs, learning_rate = (60, 1e-3) if preset == "tiny" else (150, 1e-2)
+    changes = {"train.epochs": epochs, "train.patience": None, "train.learning_rate": learning_rate}
+    job = prepared(preset, sample_articles(), changes, only=range(5))
     run_job(job, tmp_path / "out")
     five = QuestionSet.read(job.ingested / "train")
     answers = Reader.load(tmp_path / "out/bundle").answer_many(five.texts, five.contexts)
-    assert [[each.answer] for each in answers] == five.answers
+    assert [[answer.answer] for answer in answers] == five.answers
 
 
 @pytest.mark.parametrize("row", range(3))
 def test_bilinear_gives_the_loss_of_hicks_equations_on_a_padded_passage(row):
-    model, (question, passage) = word_model("bilinear"), alone(row)
+    model = word_model("bilinear")
+    question, passage = alone(row)
     lstm = torch.nn.LSTM(5, 6, bidirectional=True)
     reverse = {f"{name}_reverse": value for name, value in model.encoder.backwards.state_dict().items()}
     lstm.load_state_dict(model.encoder.forwards.state_dict() | reverse)
@@ -55,7 +56,7 @@ def test_bilinear_gives_the_loss_of_hicks_equations_on_a_padded_passage(row):
     padded = F.pad(alpha[:, None] * c, (0, 0, 0, 750 - len(c)))
     logits = torch.cat([head.outer(head.inner(padded)) for head in (model.start, model.end)], dim=1)
     expected = F.cross_entropy(logits.T, torch.tensor([2, 4]), reduction="none")
-    torch.testing.assert_close(span_loss(model(BATCH)[[row]], torch.tensor([[3, 5]]), 750), expected)
+    torch.testing.assert_close(span_loss(model(BATCH)[[row]], torch.tensor([[3, 5]]), padded_to=750), expected)
 
 
 @pytest.mark.parametrize("row", range(3))
@@ -90,9 +91,12 @@ def test_coattention_gives_the_logits_of_the_papers_equations(row):
 
     guess, state = [0, 0], None
     for _ in range(4):
-        before, state = list(guess), model.cell(u[guess].flatten(), state)
-        guess[0] = int((start := scores(model.start, state[0])).argmax())
-        guess[1] = int((end := scores(model.end, state[0])).argmax())
+        before = list(guess)
+        state = model.cell(u[guess].flatten(), state)
+        start = scores(model.start, state[0])
+        guess[0] = int(start.argmax())
+        end = scores(model.end, state[0])
+        guess[1] = int(end.argmax())
         if guess == before:
             break
     torch.testing.assert_close(
@@ -111,33 +115,38 @@ def test_no_setting_lets_a_question_depend_on_its_batch(name, bidirectional):
 
 
 def test_a_word_matches_itself_but_padding_and_unknown_words_do_not():
-    found = matches(torch.tensor([[3, 4, 3, 0]]), torch.tensor([[5, 3, 0]]), torch.eye(6))[0]
+    found = match_features(torch.tensor([[3, 4, 3, 0]]), torch.tensor([[5, 3, 0]]), torch.eye(6))[0]
     assert found[:, :2].tolist() == [[1, 0.5], [0, 0], [1, 0.5], [0, 0]]
     assert (found[:, 2] > 0).tolist() == [True, False, True, False]
 
 
 def test_the_distance_loss_costs_a_far_guess_more_than_a_near_one_and_never_more_than_its_weight():
     def added(guess):
-        logits, labels = torch.zeros(1, 400, 2).index_fill(1, torch.tensor(guess), 20), torch.tensor([[10, 10]])
-        return float((span_loss(logits, labels, None, 0.5) - span_loss(logits, labels, None))[0])
+        logits = torch.zeros(1, 400, 2).index_fill(1, torch.tensor(guess), 20)
+        labels = torch.tensor([[10, 10]])
+        return float((span_loss(logits, labels, distance_weight=0.5) - span_loss(logits, labels))[0])
 
     assert added(10) == pytest.approx(0, abs=1e-4) and 0.05 < added(11) < added(20) < added(399) < 0.5
 
 
 def test_the_teachers_loss_is_least_where_the_student_agrees():
-    teachers, slots = torch.randn(1, 3, 2), torch.tensor([[[2, 1], [0, 2], [1, 0]]])
-    student = torch.zeros(1, 3, 2).scatter(1, slots, teachers).requires_grad_()
-    for logits, flat in ((student, True), (student.flip(1), False)):
-        assert (
-            torch.autograd.grad(distillation_loss(logits, slots, teachers).sum(), student)[0].abs().max() < 1e-6
-        ) == flat
+    teacher_logits = torch.randn(1, 3, 2)
+    slots = torch.tensor([[[2, 1], [0, 2], [1, 0]]])
+    agreeing = torch.zeros(1, 3, 2).scatter(1, slots, teacher_logits)
+
+    def largest_gradient(logits):
+        logits.requires_grad_()
+        distillation_loss(logits, slots, teacher_logits).sum().backward()
+        return logits.grad.abs().max()
+
+    assert largest_gradient(agreeing.flip(1)) > 1e-6 > largest_gradient(agreeing)
 
 
 @pytest.mark.parametrize("family", [*sorted(PACKED_FAMILIES), "mpnet"])
 @pytest.mark.parametrize("packs", [True, False])
 def test_a_batch_gives_the_logits_of_transformers_on_each_sequence_alone(family, packs, monkeypatch):
-    if not packs:  # as on a card without flash attention
-        monkeypatch.setattr(transformer, "attention_for", lambda *_: None)
+    if not packs:  # as on a GPU without flash attention
+        monkeypatch.setattr(transformer, "packed_attention_for", lambda *_: None)
     network, tokenizer = random_encoder(family)
     config = network.config
     expected = []
@@ -156,13 +165,10 @@ def test_a_batch_gives_the_logits_of_transformers_on_each_sequence_alone(family,
 
 
 def test_the_next_batch_is_under_way_before_the_last_is_handed_over():
-    model, started = Transformer(*random_encoder("bert")), []
+    model = Transformer(*random_encoder("bert"))
+    started = []
     model.register_forward_hook(lambda _, inputs, logits: started.extend(logits))
-    texts, rows = Ragged.of([range(5, 105)] * 60), np.arange(60)
-    ahead = [
-        len(started) - done
-        for done, _ in enumerate(model.logits(Windows(texts, texts, rows, rows, 0 * rows, texts.lengths, 4)))
-    ]
+    ahead = [len(started) - done for done, _ in enumerate(model.logits(windows_of([100] * 60)))]
     per_batch = 2048 // 104
     assert len(ahead) == 60 and ahead[0] > per_batch and min(ahead[:30]) > per_batch / 2
 
@@ -174,9 +180,10 @@ def test_loading_runs_no_code_from_the_hub_even_if_the_config_asks_for_it(tmp_pa
     assert "USE_HUB_KERNELS" not in os.environ
 
 
-def test_a_bundle_is_an_ordinary_hugging_face_model_with_no_pickle(prepared, tmp_path):
-    run_job(prepared("tiny", map(article, range(60)), {"train.max_steps": 3}), tmp_path / "out")
-    bundle, question, context = tmp_path / "out/bundle", "Which colour?", "The door is red"
+def test_a_bundle_is_an_ordinary_hugging_face_model_with_no_pickle(tiny_job, tmp_path):
+    run_job(tiny_job, tmp_path / "out", max_steps=3)
+    bundle = tmp_path / "out/bundle"
+    question, context = "Which colour?", "The door is red"
     assert {path.suffix for path in bundle.iterdir()} == {".json", ".safetensors"}
     inputs = AutoTokenizer.from_pretrained(bundle)(question, context, return_tensors="pt")
     theirs = AutoModelForQuestionAnswering.from_pretrained(bundle)(**inputs).start_logits[0, -5:-1]

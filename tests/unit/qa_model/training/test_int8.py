@@ -15,7 +15,8 @@ from spanflow.qa_model.models.bert_family import FAMILIES
 from spanflow.qa_model.training.int8 import quantize
 from spanflow.qa_model.training.int8.graph import int8_graph
 from spanflow.qa_model.training.int8.token_pruning import fit_token_pruners
-from tests.support.data import ENOUGH_FOR_INT8, article, random_encoder, run_job
+from spanflow.qa_model.training.train import new_model
+from tests.support.data import ENOUGH_FOR_INT8, article, prepare_job, random_encoder, run_job
 
 ROWS = np.arange(2)
 TEXTS = Ragged.of([range(5, 9), range(9, 11)]), Ragged.of([range(10, 70), range(80, 99)])
@@ -27,25 +28,31 @@ def test_the_graph_gives_nearly_the_logits_of_the_full_model(family):
     model = Transformer(*random_encoder(family, layers=3, spread=0.2))
     with torch.no_grad():
         for parameter in model.parameters():  # biases and norms start where a mistake in them would not show
-            parameter += 0.1 * torch.randn_like(parameter) * (parameter.ndim == 1)
+            if parameter.ndim == 1:
+                parameter += 0.1 * torch.randn_like(parameter)
     full = dict(model.logits(WINDOWS))
-    for skimmers in ({}, fit_token_pruners(model, WINDOWS)):
-        for row, logits in Int8Model(int8_graph(model.network, skimmers, 0.0), model.tokenizer).logits(WINDOWS):
+    for pruners in ({}, fit_token_pruners(model, WINDOWS)):
+        for row, logits in Int8Model(int8_graph(model.network, pruners, 0.0), model.tokenizer).logits(WINDOWS):
             assert np.abs(logits - full[row]).mean() < 0.15 * full[row].std(axis=0).mean()
 
 
-@pytest.fixture
-def job(prepared):
-    return prepared("tiny", (article(number, words=60) for number in range(400)), ENOUGH_FOR_INT8)
+@pytest.fixture(scope="module")
+def job(tmp_path_factory):
+    articles = [article(number, words=60) for number in range(400)]
+    job, _ = prepare_job(tmp_path_factory.mktemp("job"), "tiny", articles, ENOUGH_FOR_INT8)
+    return job
 
 
 def test_a_checked_int8_reader_serves_and_needs_no_torch(job, tmp_path):
-    facts, bundle = run_job(job, tmp_path / "out"), tmp_path / "out/bundle"
-    assert facts["int8_validation_f1"] == facts["best_validation_f1"] == 100 and facts["int8_cutoff"] > 0
-    test, reader, full = QuestionSet.read(job.ingested / "test"), Reader.load(bundle), Reader.load(bundle, full=True)
+    result = run_job(job, tmp_path / "out")
+    bundle = tmp_path / "out/bundle"
+    assert result.int8_validation_f1 == result.best_validation_f1 == 100 and result.int8_cutoff > 0
+    test = QuestionSet.read(job.ingested / "test")
+    reader = Reader.load(bundle)
+    full = Reader.load(bundle, full=True)
     assert isinstance(reader.model, Int8Model) and isinstance(full.model, Transformer)
     answers = reader.answer_many(test.texts, test.contexts)
-    assert [[each.answer] for each in answers] == test.answers
+    assert [[answer.answer] for answer in answers] == test.answers
     assert answers[:20] == list(map(reader.answer, test.texts[:20], test.contexts[:20]))
     assert reader.answer("Which colour?", " ").answer == ""
 
@@ -59,20 +66,23 @@ def test_a_checked_int8_reader_serves_and_needs_no_torch(job, tmp_path):
 
 def test_the_reader_that_serves_is_as_sure_as_it_is_right(prepared, tmp_path):
     articles = [article(number) for number in range(400)]
-    for paragraph in (each["paragraphs"][0] for each in articles):
-        paragraph["qas"][1] |= {"answers": [{"text": paragraph["context"].split()[len(paragraph["context"]) % 20]}]}
+    for half_learnable in articles:  # the answer to its second question is an arbitrary word
+        paragraph = half_learnable["paragraphs"][0]
+        word = paragraph["context"].split()[len(paragraph["context"]) % 20]
+        paragraph["qas"][1]["answers"] = [{"text": word}]
     job = prepared("tiny", articles, ENOUGH_FOR_INT8)
     run_job(job, tmp_path / "out")
-    reader, questions = Reader.load(tmp_path / "out/bundle"), QuestionSet.read(job.ingested / "validation")
+    reader = Reader.load(tmp_path / "out/bundle")
+    questions = QuestionSet.read(job.ingested / "validation")
     answers = reader.answer_many(questions.texts, questions.contexts)
-    right = np.mean([[each.answer] == gold for each, gold in zip(answers, questions.answers)])
+    right = np.mean([[answer.answer] == gold for answer, gold in zip(answers, questions.answers)])
     assert isinstance(reader.model, Int8Model) and 0.3 < right < 0.7
-    assert np.mean([each.score for each in answers]) == pytest.approx(right, abs=0.05)
+    assert np.mean([answer.score for answer in answers]) == pytest.approx(right, abs=0.05)
 
 
 def test_an_int8_reader_that_scores_lower_is_not_used(job, tmp_path, monkeypatch):
-    untrained = job.new_model().network
+    untrained = new_model(job, job.settings).network
     monkeypatch.setattr(quantize, "int8_graph", lambda _, *rest: int8_graph(untrained, *rest))
-    assert "int8_validation_f1" not in run_job(job, tmp_path / "out")
+    assert run_job(job, tmp_path / "out").int8_validation_f1 is None
     assert not (tmp_path / "out/bundle/int8.onnx").exists()
     assert isinstance(Reader.load(tmp_path / "out/bundle").model, Transformer)

@@ -1,3 +1,5 @@
+"""What a run that is short of time does to save work: sampled backpropagation, and cropping."""
+
 import numpy as np
 import pytest
 import torch
@@ -8,69 +10,52 @@ from spanflow import Reader
 from spanflow.qa_model.data.tokens import Ragged
 from spanflow.qa_model.data.windows import Batch, Windows
 from spanflow.qa_model.models import Transformer, sampled_backprop
-from spanflow.qa_model.models.bert_family import PACKED_FAMILIES, layers_of
-from spanflow.qa_model.settings import TrainSettings
+from spanflow.qa_model.models.bert_family import PACKED_FAMILIES, encoder_layers
 from spanflow.qa_model.training.cropping import Cropper
 from spanflow.qa_model.training.loss import span_loss
 from spanflow.qa_model.training.schedule import Schedule
-from tests.support.data import article, random_encoder, run_job
+from tests.support.data import random_encoder, run_job, tiny_tokenizer
 
 BATCH = Batch([np.arange(5, 9), np.arange(9, 11)], [np.arange(10, 27), np.arange(20, 32)], [0, 1])
 FULL_STOP = 1012
 
 
-def test_only_a_run_that_is_short_of_time_hurries():
-    def pace(steps, seconds, parameters=1, **changes):
-        settings = TrainSettings(**{"max_steps": 1000, "max_minutes": 1, "decay": "none"} | changes)
-        return tuple(Schedule(settings, 10**6, parameters).pace(steps, 100, seconds))
-
-    assert pace(500, 29) == pace(500, 9999, max_minutes=None) == (1e-4, False, False)
-    assert pace(50, 24) == (pytest.approx(2e-4), True, True)
-    assert pace(250, 24)[1:] == (True, False)  # two epochs have been cropped
-    assert pace(1, 31) == (3e-4, True, False)
-    assert pace(1, 30, shortcuts=False, learning_rate=1e-5) == (1e-5, False, False)
-    assert pace(1, 30, parameters=10**8)[0] == 1e-4
-
-
-@pytest.mark.parametrize(
-    ("minutes", "tokens", "spared"), [(10, 100_000, True), (10, 2_000_000, False), (None, 2e6, True)]
-)
-def test_a_budget_in_minutes_is_not_spent_on_validating_long_documents(minutes, tokens, spared):
-    budget = Schedule(TrainSettings(max_minutes=minutes), 10**7, 10**7)
-    assert budget.can_spare(tokens, steps=300, seconds=100) == spared
-
-
 @given(st.lists(st.floats(1e-6, 1e3), min_size=2, max_size=30), st.data())
-def test_the_chances_add_up_to_the_quota(sizes, data):
-    quota = data.draw(st.integers(1, len(sizes)))
-    chances = sampled_backprop.inclusion_probabilities(torch.tensor(sizes, dtype=torch.float64), quota)
-    assert chances.sum().item() == pytest.approx(quota) and chances.min() > 0 and chances.max() <= 1
+def test_the_inclusion_probabilities_add_up_to_the_sample_size(norms, data):
+    sample_size = data.draw(st.integers(1, len(norms)))
+    probabilities = sampled_backprop.inclusion_probabilities(torch.tensor(norms, dtype=torch.float64), sample_size)
+    assert probabilities.sum().item() == pytest.approx(sample_size)
+    assert probabilities.min() > 0 and probabilities.max() <= 1
 
 
 @pytest.mark.parametrize("family", sorted(PACKED_FAMILIES))
-def test_the_thinned_gradient_is_right_on_average_and_leaves_the_model_as_it_was(family):
+def test_the_sampled_gradient_is_unbiased_and_leaves_the_model_as_it_was(family):
     model = Transformer(*random_encoder(family, layers=3, spread=0.2))
     model.word_embeddings().requires_grad_(False)
-    bottom, *top = (list(layer.parameters()) for layer in layers_of(model.network))
+    bottom, *top = encoder_layers(model.network)
 
     def gradient():
         model.zero_grad()
-        span_loss(model(BATCH), torch.tensor([[1, 2], [4, 4]]), None).sum().backward()
-        return torch.cat([each.grad.flatten() for layer in top for each in layer])
+        span_loss(model(BATCH), torch.tensor([[1, 2], [4, 4]])).sum().backward()
+        return torch.cat([parameter.grad.flatten() for parameter in torch.nn.ModuleList(top).parameters()])
 
     exact = gradient()
     with sampled_backprop.sampled_backprop(model.network):
         draws = torch.stack([gradient() for _ in range(100)])
-        assert all(each.grad is None for each in bottom)
-    one, mean = ((each - exact).norm() for each in (draws[0], draws.mean(dim=0)))
-    assert 0 < mean < one / 4
-    assert gradient().equal(exact) and all(each.grad is not None for each in bottom)
+        assert all(parameter.grad is None for parameter in bottom.parameters())
+    error_of_one = (draws[0] - exact).norm()
+    error_of_mean = (draws.mean(dim=0) - exact).norm()
+    assert 0 < error_of_mean < error_of_one / 4
+    assert gradient().equal(exact)
+    assert all(parameter.grad is not None for parameter in bottom.parameters())
 
 
 @pytest.fixture(scope="module")
 def crop():
-    corpus, none = Ragged.of([[FULL_STOP] * 9999]), np.zeros(0, int)
-    return Cropper(Windows(corpus, corpus, none, none, none, none, 64), random_encoder("bert")[1])
+    """A cropper to which every token but the full stop is rare."""
+    corpus = Ragged.of([[FULL_STOP] * 9999])
+    none = np.zeros(0, int)
+    return Cropper(Windows(corpus, corpus, none, none, none, none, 64), tiny_tokenizer())
 
 
 @given(st.lists(st.sampled_from([FULL_STOP, 2001, 2002, 2003]), min_size=1, max_size=30), st.data())
@@ -83,13 +68,16 @@ def test_a_cropped_window_keeps_its_answer(crop, passage, data):
     assert labels[1].tolist() == [0, 0] and len(cropped.passages[1])
 
 
-def test_the_rival_is_the_sentence_with_the_rare_word_of_the_question(crop):
+def test_the_distractor_is_the_sentence_with_the_rare_word_of_the_question(crop):
     passage = np.array([2001, FULL_STOP, 2002, FULL_STOP, 2003, FULL_STOP, 2004, FULL_STOP])
     cropped, labels = crop(Batch([np.array([2002])], [passage], [0]), np.array([[7, 7]]), np.arange(1))
     assert cropped.passages[0].tolist() == [2002, FULL_STOP, 2004, FULL_STOP] and labels.tolist() == [[3, 3]]
 
 
-def test_a_model_learns_with_every_shortcut(prepared, tmp_path, monkeypatch):
-    monkeypatch.setattr(Schedule, "_shares", lambda _, steps, *__: (steps / 1000, steps / 40))  # a clock of 40 steps
-    run_job(prepared("tiny", map(article, range(200))), tmp_path / "out")
+def test_a_model_learns_with_every_shortcut(tiny_job, tmp_path, monkeypatch):
+    def time_for_25_of_1000_steps(schedule, step, steps_per_epoch, seconds):
+        return step / 1000, step / 25
+
+    monkeypatch.setattr(Schedule, "_fractions_used", time_for_25_of_1000_steps)
+    run_job(tiny_job, tmp_path / "out")
     assert Reader.load(tmp_path / "out/bundle").answer("Which colour?", "ball dern blue fist.").answer == "blue"

@@ -4,31 +4,37 @@ import pytest
 
 from spanflow import SpanflowError
 from spanflow.qa_model.overrides import resolve_settings
-from spanflow.qa_model.training.sweep import Search
+from spanflow.qa_model.training.sweep import Sweep
 
 
-def search(space):
-    return Search(space, lambda changes: resolve_settings("fast", changes))
+def sweep_of(space):
+    return Sweep(space, lambda changes: resolve_settings("fast", changes))
 
 
 def played(space, trials, score):
-    searching = search(space)
-    for each in searching.rounds(trials, 4):
-        for trial in each:
+    """Run a sweep in which `score` gives the F1 of any settings."""
+    sweep = sweep_of(space)
+    for this_round in sweep.rounds(trials, at_once=4):
+        for trial in this_round:
             trial.validation_f1 = score(trial.settings)
             trial.rungs = [trial.validation_f1] * 3
-            trial.state = "finished" if trial.validation_f1 >= trial.bar[0] else "stopped"
-    return searching
+            trial.state = "finished" if trial.validation_f1 >= trial.prune_thresholds[0] else "stopped"
+    return sweep
 
 
-def test_it_closes_in_on_the_best_raises_the_bar_and_replays_alike():
+def test_it_closes_in_on_the_best_raises_its_thresholds_and_replays_alike():
     def score(settings):
         return 80 - 10 * abs(math.log10(settings["train.learning_rate"] / 3e-4))
 
     first, again = (played("train.learning_rate=1e-7..1e-1", 24, score) for _ in range(2))
     assert first.trials == again.trials and len(first.trials) == 24
     assert first.winner().validation_f1 > 78
-    assert 0 == first.trials[3].bar[0] < first.trials[4].bar[0] < first.trials[-1].bar[0]
+    assert (
+        0
+        == first.trials[3].prune_thresholds[0]
+        < first.trials[4].prune_thresholds[0]
+        < first.trials[-1].prune_thresholds[0]
+    )
 
 
 @pytest.mark.parametrize(
@@ -45,9 +51,13 @@ def test_choices_are_tried_as_they_were_written():
 
 
 def test_a_range_has_the_kind_of_its_setting():
-    space = search({"train.distance": "0..2", "filter.passage": "32..384", "filter.answer": "0.9..1.0"}).space
-    assert [(type(each.low), each.log) for each in space.values()] == [(float, False), (int, True), (float, False)]
-    assert set(search(None).space) == {"train.learning_rate", "train.batch_tokens"}
+    space = sweep_of({"train.distance": "0..2", "filter.passage": "32..384", "filter.answer": "0.9..1.0"}).space
+    assert [(type(values.low), values.log) for values in space.values()] == [
+        (float, False),
+        (int, True),
+        (float, False),
+    ]
+    assert set(sweep_of(None).space) == {"train.learning_rate", "train.batch_tokens"}
 
 
 @pytest.mark.parametrize(
@@ -65,4 +75,4 @@ def test_a_range_has_the_kind_of_its_setting():
 )
 def test_a_search_that_cannot_work_is_refused(space, message):
     with pytest.raises(SpanflowError, match=message):
-        search(space)
+        sweep_of(space)
