@@ -2,7 +2,10 @@ PYTHON ?= python3
 BIN = .venv/bin
 PASSAGE = The Halden ferry was built in 1962 by Ingrid Solberg, and it carried timber until 1987.
 
-.PHONY: run test lint gpu
+# The tests start hundreds of Python processes, and each would otherwise compile the same modules again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: run quick test lint gpu
 
 run: .venv/installed
 	$(BIN)/spanflow train --data sample --name sample
@@ -10,6 +13,11 @@ run: .venv/installed
 	@$(BIN)/spanflow ask champion --name sample --question "Who built the ferry?" --context "$(PASSAGE)"
 	@printf '\nNow train on real SQuAD:\n  %s\n' "$(BIN)/spanflow train --data squad --set train.max_minutes=15"
 
+# The unit tests that are not slow. They need no server.
+quick: .venv/installed
+	$(BIN)/pytest --numprocesses 2 tests/unit -m 'not slow'
+
+# Every test. Those that need PostgreSQL, SeaweedFS or Chromium are skipped where it is missing.
 test: .venv/installed
 	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
@@ -28,5 +36,5 @@ gpu: .venv/installed
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "spanflow needs Python 3.11 or newer: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/pip install --quiet $(PIP_OPTIONS) --constraint constraints.txt --editable '.[dev]'
 	touch $@

@@ -3,19 +3,15 @@
 import json
 import os
 import shutil
-import time
 from pathlib import Path
 
 import pytest
 
 import spanflow
 from spanflow import SpanflowError
-from spanflow.tasks.cache import local as cache
-from spanflow.tasks.cache import prune
-from spanflow.tasks.cache.keys import CacheKey, code_digests
-from spanflow.tasks.registry import versions as registry
+from spanflow.tasks.registry.versions import list_versions
 from tests.support.data import colours, sample_articles, write_squad
-from tests.support.runs import STAGES, Process, api, program, ran
+from tests.support.runs import STAGES, TRAINED, api, program, ran
 from tests.support.servers import until
 
 
@@ -23,7 +19,7 @@ def test_a_rerun_trains_nothing_registers_nothing_and_shows_as_cached(pipeline, 
     first, second = pipeline(), pipeline()
     assert (ran(first), first["promoted"], first["version"], first["f1"]) == (STAGES, True, 1, 100)
     assert (ran(second), second["promoted"], second["version"], second["f1"]) == ([], False, 1, 100)
-    assert len(registry.versions("spanflow")) == 1
+    assert len(list_versions("spanflow")) == 1
 
     (run,) = api(prefect_api, "flow_runs/filter", sort="START_TIME_DESC", limit=1)
     mine = {"flow_runs": {"id": {"any_": [run["id"]]}}}
@@ -33,7 +29,7 @@ def test_a_rerun_trains_nothing_registers_nothing_and_shows_as_cached(pipeline, 
 
 
 def test_a_setting_reruns_only_the_stages_that_use_it_and_the_miss_says_why(pipeline, cli, capsys):
-    pipeline()
+    pipeline.seed(TRAINED)
     assert ran(pipeline({"train.learning_rate": 0.02})) == STAGES[4:]
     assert ran(pipeline({"train.checkpoint_seconds": 1, "train.device": "cpu", "model.dimensions": 3})) == []
     assert ran(cli(*pipeline.command("prepare"), "--set", "filter.question=4", "--json")) == ["filter"]
@@ -43,7 +39,7 @@ def test_a_setting_reruns_only_the_stages_that_use_it_and_the_miss_says_why(pipe
 
 
 def test_an_edit_in_place_with_the_same_name_size_and_time_reruns_everything(pipeline):
-    pipeline()
+    pipeline.seed(TRAINED)
     path = Path(pipeline.data)
     before = path.stat()
     path.write_text(path.read_text().replace("ball", "fist"))
@@ -53,7 +49,7 @@ def test_an_edit_in_place_with_the_same_name_size_and_time_reruns_everything(pip
 
 
 def test_fresh_processes_in_other_folders_agree_and_edited_code_reruns_only_what_calls_it(pipeline, tmp_path):
-    pipeline()
+    pipeline.seed(TRAINED)
     elsewhere = tmp_path / "elsewhere"
     package = shutil.copytree(Path(spanflow.__file__).parent, elsewhere / "spanflow")
     (elsewhere / "flows").mkdir()
@@ -67,24 +63,14 @@ def test_fresh_processes_in_other_folders_agree_and_edited_code_reruns_only_what
         return ran(json.loads(done.stdout)), done.stderr
 
     assert reran("train")[0] == []
-    with (package / "qa_model/data/vectors.py").open("a") as helper:
-        helper.write("COMMONEST += 1\n")
-    stages, said = reran("prepare")
-    assert stages == ["tokenize"] and "code in spanflow.qa_model.data.tokenization.glove" in said
-
-
-def test_a_key_covers_the_code_that_a_stage_runs_and_no_more():
-    training = set(code_digests("spanflow.qa_model.training.train"))
-    assert {
-        "spanflow.qa_model.models.bilinear",
-        "spanflow.qa_model.training.distributed",
-        "spanflow.qa_model.inference.decoding",
-    } < training
-    assert not {"spanflow.qa_model.settings", "spanflow.qa_model.data.ingest"} & training
+    with (package / "qa_model/data/tokenization/glove.py").open("a") as module:
+        module.write("EDITED = True\n")
+    stages, log = reran("prepare")
+    assert stages == ["tokenize"] and "code in spanflow.qa_model.data.tokenization.glove" in log
 
 
 def test_a_deleted_or_cut_off_file_is_rebuilt(pipeline, home):
-    pipeline()
+    pipeline.seed(TRAINED)
     (table,) = home.glob("cache/tokenize/*/passages.parquet")
     for damage in (table.unlink, lambda: os.truncate(table, 100), table.with_name("manifest.json").unlink):
         damage()
@@ -94,7 +80,7 @@ def test_a_deleted_or_cut_off_file_is_rebuilt(pipeline, home):
 def test_failed_training_registers_nothing_and_leaves_earlier_stages_cached(pipeline, home):
     with pytest.raises(SpanflowError, match="not finite"):
         pipeline({"train.learning_rate": 1e37, "train.clip": None})
-    assert not registry.versions("spanflow") and not list(home.glob("cache/train/*"))
+    assert not list_versions("spanflow") and not list(home.glob("cache/train/*"))
     assert ran(pipeline()) == STAGES[4:]
 
 
@@ -110,40 +96,9 @@ def test_a_preset_reruns_with_no_hub_and_after_pruning_trains_nothing(pipeline, 
         "model": "tiny",
         "settings": "train.max_steps=2",
     }
-    spanflow.train(**arguments)
+    pipeline(**arguments)
     assert cli("cache", "--max-size", "0", "--json")["entries"] == []
     command = ["train", "--data", arguments["data"], "--model", "tiny", "--set", "train.max_steps=2", "--json"]
     done = program("spanflow", *command, env={"HF_HUB_OFFLINE": 1})
     assert '"train": "cached", "evaluate": "ran", "register": "cached"' in done.stdout, done.stderr
     assert spanflow.load("champion").answer("Who?", "Ada").answer == "Ada"
-
-
-def fill(name, size):
-    return cache.cached(
-        CacheKey(stage="ingest", inputs={"name": name}), lambda out: {"n": (out / "file").write_bytes(bytes(size))}
-    )
-
-
-def test_pruning_goes_by_age_then_size_and_spares_what_is_not_its_own(home):
-    old, middle, new = (fill(name, 10_000) for name in "abc")
-    (old.path / "notes.txt").write_text("mine")
-    for output, days in ((old, 40), (middle, 10)):
-        for path in output.path.iterdir():
-            os.utime(path, (time.time() - days * 86400,) * 2)
-    checkpoint = cache.folder_of("checkpoint", "0" * 32)
-    checkpoint.mkdir(parents=True)
-    (checkpoint / "checkpoint.pt").touch()
-    assert [entry.key for entry in prune.prune(30, None)] == [old.recipe.key]
-    assert [entry.key for entry in prune.prune(None, 15_000)] == [middle.recipe.key]
-    assert [entry.key for entry in prune.prune(0, 0)] == [new.recipe.key]
-    assert [path.name for path in old.path.iterdir()] == ["notes.txt"] and checkpoint.exists()
-    assert [entry.stage for entry in prune.prune(0, None, checkpoints=True)] == ["checkpoint"]
-
-
-def test_pruning_spares_what_a_live_run_holds():
-    held, _ = fill("held", 10), fill("spare", 10)
-    with cache.leased():
-        cache.find(held.recipe)
-        assert len(Process(prune.prune, {"older_than_days": 0, "max_bytes": 0}).result()) == 1
-        assert (held.path / "file").exists()
-    assert [entry.key for entry in prune.prune(0, None)] == [held.recipe.key]

@@ -1,9 +1,11 @@
+"""`spanflow deploy`, on a server that has no workers."""
+
 from pathlib import Path
 
-import httpx
 import pytest
 
 from tests.support.runs import api, program
+from tests.support.servers import HTTP
 
 
 @pytest.fixture(autouse=True)
@@ -13,20 +15,14 @@ def server(prefect_api, monkeypatch):
 
 def test_prefect_deploy_all_makes_what_spanflow_deploy_makes(cli, prefect_api):
     def deployed():
-        fields = (
-            "entrypoint",
-            "work_pool_name",
-            "job_variables",
-            "tags",
-            "concurrency_options",
-        )
+        fields = ("entrypoint", "work_pool_name", "job_variables", "tags", "concurrency_options")
         return {
-            (each["flow_id"], each["name"]): [
-                *map(each.get, fields),
-                each["parameter_openapi_schema"]["properties"],
-                [(s["schedule"], s["active"]) for s in each["schedules"]],
+            (deployment["flow_id"], deployment["name"]): [
+                *map(deployment.get, fields),
+                deployment["parameter_openapi_schema"]["properties"],
+                [(schedule["schedule"], schedule["active"]) for schedule in deployment["schedules"]],
             ]
-            for each in api(prefect_api, "deployments/filter")
+            for deployment in api(prefect_api, "deployments/filter")
         }
 
     names = [
@@ -40,7 +36,10 @@ def test_prefect_deploy_all_makes_what_spanflow_deploy_makes(cli, prefect_api):
         "ensemble/default",
     ]
     assert [cli("deploy", "--json")["deployments"] for _ in range(2)] == [names] * 2
-    assert len(api(prefect_api, "automations/filter")) == 1
+    (ends_dead_runs,) = api(prefect_api, "automations/filter")
+    for deployment in api(prefect_api, "deployments/filter"):  # a live run may miss a heartbeat or two
+        heartbeat_seconds = int(deployment["job_variables"]["env"]["PREFECT_FLOWS_HEARTBEAT_FREQUENCY"])
+        assert ends_dead_runs["trigger"]["within"] >= 3 * heartbeat_seconds
     ours = deployed()
     done = program("prefect", "--no-prompt", "deploy", "--all", cwd=Path(__file__).parents[2])
     assert done.returncode == 0 and done.stdout.count("successfully created") == len(names), done.stdout
@@ -65,11 +64,11 @@ def test_a_schedule_that_could_not_work_is_refused(cli, tmp_path, config, option
 
 def test_deploying_again_keeps_what_an_operator_has_changed(cli, prefect_api):
     cli("deploy")
-    url = f"{prefect_api}/deployments/" + httpx.get(f"{prefect_api}/deployments/name/predict/default").json()["id"]
+    url = f"{prefect_api}/deployments/" + HTTP.get(f"{prefect_api}/deployments/name/predict/default").json()["id"]
     edits = {"parameters": {"top_k": 3}, "tags": ["spanflow", "team"], "job_variables": {"env": {"REGION": "north"}}}
-    httpx.patch(url, json=edits | {"concurrency_limit": 2}).raise_for_status()
+    HTTP.patch(url, json=edits | {"concurrency_limit": 2}).raise_for_status()
     cli("deploy")
-    found = httpx.get(url).json()
-    httpx.delete(url)
+    found = HTTP.get(url).json()
+    HTTP.delete(url)
     assert (found["parameters"], found["tags"]) == (edits["parameters"], edits["tags"])
     assert found["job_variables"]["env"].keys() > {"REGION"} and found["global_concurrency_limit"]["limit"] == 2

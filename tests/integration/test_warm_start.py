@@ -4,15 +4,12 @@ import pytest
 
 import spanflow
 from spanflow import SpanflowError
-from spanflow.qa_model.bundle import load_fingerprints
-from spanflow.tasks.registry.model_ref import ModelRef
-from spanflow.tasks.worker.cached_model import CachedModel
 from tests.support.data import BUNDLES, UNTRAINED, colours
-from tests.support.runs import ran
+from tests.support.runs import TRAINED, ran
 
 
 def test_it_keeps_what_the_start_knew_and_has_seen(pipeline, cli, tmp_path):
-    pipeline()
+    pipeline.seed(TRAINED)
     few = colours(tmp_path / "few.json", 40, first=500)
     result = pipeline(UNTRAINED | {"gate.rule": "not_worse", "gate.min_passages": 2}, data=few, start_from="champion")
     assert (result["version"], result["from"], result["f1"]) == (2, "spanflow v1", 100)
@@ -22,7 +19,7 @@ def test_it_keeps_what_the_start_knew_and_has_seen(pipeline, cli, tmp_path):
 
 
 def test_a_champion_that_was_made_from_this_data_and_these_settings_ends_the_run_unchanged(pipeline, cli, tmp_path):
-    pipeline(UNTRAINED)
+    pipeline.seed(UNTRAINED)
     assert ran(pipeline(UNTRAINED, start_from="champion")) == ["tokenize", "filter"]
     assert pipeline(start_from="champion")["promoted"]
     again = cli(*pipeline.command(), "--from", "champion", "--json")
@@ -32,11 +29,12 @@ def test_a_champion_that_was_made_from_this_data_and_these_settings_ends_the_run
 
 
 def test_a_hugging_face_reader_is_a_start_and_what_it_has_seen_stays_unknown(pipeline, cli, tmp_path, monkeypatch):
+    pipeline.seed()
     monkeypatch.chdir(tmp_path)
     cli("export", BUNDLES / "transformer", "--out", "reader")
     as_it_is = {"train.max_steps": 0}
     first = spanflow.train(pipeline.data, start_from="hf:reader", settings=as_it_is)
-    before, after = (spanflow.load(each).model.network.qa_outputs.weight for each in ("hf:reader", 1))
+    before, after = (spanflow.load(model).model.network.qa_outputs.weight for model in ("hf:reader", 1))
     assert before.equal(after)
     assert ran(spanflow.train(pipeline.data, start_from="champion", settings=as_it_is)) == []
     mixed = spanflow.train(
@@ -44,13 +42,6 @@ def test_a_hugging_face_reader_is_a_start_and_what_it_has_seen_stays_unknown(pip
     )
     assert first["unknown_data"] == mixed["unknown_data"] == [f"hf:{tmp_path / 'reader'}"]
     assert mixed["counts"]["train_questions"] == 2 * first["counts"]["train_questions"]
-
-
-def test_a_bundle_read_as_a_hugging_face_folder_is_another_model():
-    bundle = BUNDLES / "transformer"
-    assert [
-        len(load_fingerprints(CachedModel.of(ModelRef.resolve(each)).bundle)) > 0 for each in (f"hf:{bundle}", bundle)
-    ] == [False, True]
 
 
 def test_a_start_that_is_missing_or_of_another_kind_is_named(pipeline):

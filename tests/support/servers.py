@@ -1,4 +1,4 @@
-"""Real servers on loopback, started once and shared."""
+"""Real servers on loopback. Each of pytest's processes starts one when a test first needs it, and then keeps it."""
 
 import os
 import re
@@ -15,6 +15,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import httpx
+import psutil
 import pytest
 
 PREFECT_SERVER = {
@@ -23,41 +24,51 @@ PREFECT_SERVER = {
     "PREFECT_API_BLOCKS_REGISTER_ON_START": "false",
     "PREFECT_SERVER_UI_ENABLED": "false",
 }
+# Making a client takes longer than a request, so there is one. Servers come and go, so it keeps no connection open.
+HTTP = httpx.Client(timeout=60, limits=httpx.Limits(max_keepalive_connections=0))
 _FIRST_PORT = 21_000 + 500 * int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
 _PORTS = iter(range(_FIRST_PORT, _FIRST_PORT + 500))
 
 
 def missing(what):
-    """CI installs everything, so there a missing program is a fault."""
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed")
+    """Skip the test, naming the program that it lacks. CI installs everything, so there the test fails."""
+    if os.environ.get("CI"):
+        pytest.fail(f"{what} is not installed")
+    pytest.skip(f"{what} is not installed")
 
 
 def free_port():
-    """Never one that was given before, to another of pytest's processes, or by the system to a client."""
+    """Return a port that was not given before, nor to another of pytest's processes, nor by the system to a client."""
     for port in _PORTS:
         with suppress(OSError), socket.create_server(("127.0.0.1", port)):
             return port
     raise AssertionError("no port is free")
 
 
-def until(condition, seconds=240):
+def until(condition, seconds=240, every=0.2):
+    """Wait for `condition` to give something true, and return that."""
     deadline = time.monotonic() + seconds
-    while not (result := condition()):
+    while True:
+        result = condition()
+        if result:
+            return result
         assert time.monotonic() < deadline, f"still waiting after {seconds} s"
-        time.sleep(0.2)
-    return result
+        time.sleep(every)
 
 
-def answers(url):
+def is_up(url):
     with suppress(httpx.HTTPError):
-        return httpx.get(url).is_success
+        return HTTP.get(url).is_success
 
 
 class Service:
     """A program in its own process group, which can be killed and started again."""
 
     def __init__(self, command, folder, env=(), health=None, **options):
-        self.command, self.folder, self.health, self.options = list(map(str, command)), Path(folder), health, options
+        self.command = list(map(str, command))
+        self.folder = Path(folder)
+        self.health = health
+        self.options = options
         self.env = {**os.environ, **{name: str(value) for name, value in dict(env).items()}}
         self.folder.mkdir(parents=True, exist_ok=True)
 
@@ -77,20 +88,20 @@ class Service:
                 **self.options,
             )
         if self.health:
-            until(lambda: answers(self.health) or self.process.poll() is not None)
+            until(lambda: is_up(self.health) or self.process.poll() is not None)
             assert self.process.poll() is None, self.log
         return self
 
     def kill(self):
-        import psutil
-
         with suppress(psutil.NoSuchProcess):
-            for process in [root := psutil.Process(self.process.pid), *root.children(recursive=True)]:
+            root = psutil.Process(self.process.pid)
+            for process in [root, *root.children(recursive=True)]:
                 with suppress(psutil.NoSuchProcess):
                     process.send_signal(signal.SIGKILL)
         self.process.wait()
 
-    __enter__ = start
+    def __enter__(self):
+        return self.start()
 
     def __exit__(self, *_):
         self.kill()
@@ -124,8 +135,9 @@ def prefect_api(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def mlflow_server(tmp_path_factory):
+def mlflow_server(tmp_path_factory, templates):
     folder = tmp_path_factory.mktemp("mlflow")
+    shutil.copy(templates.empty() / "registry/mlflow.db", folder)
     with mlflow_service(folder, f"sqlite:///{folder}/mlflow.db", folder / "artifacts") as service:
         yield service.url
 
@@ -204,27 +216,31 @@ def serving(respond):
         server.shutdown()
 
 
-class Outage:
-    """Stands between a client and a real server, and is down from the first request that matches `begins_at`."""
+class Proxy:
+    """A `respond` for `serving` that forwards to a real server, until a request matches the pattern `fails_from`."""
 
     def __init__(self, upstream):
-        self.upstream, self.begins_at, self.down = upstream, None, False
-        self.client = httpx.Client(timeout=60)
+        self.upstream = upstream
+        self.fails_from = None
+        self.down = False
 
     def __call__(self, method, path, headers, body):
-        self.down |= bool(self.begins_at and re.search(self.begins_at, f"{method} {path} {body[:2000]!r}"))
+        if self.fails_from and re.search(self.fails_from, f"{method} {path} {body[:2000]!r}"):
+            self.down = True
         if self.down:
             return 503, b"down"
         kept = {name: value for name, value in headers.items() if name == "Content-Type"}
-        response = self.client.request(method, self.upstream + path, content=body, headers=kept)
+        response = HTTP.request(method, self.upstream + path, content=body, headers=kept)
         return response.status_code, response.content
 
-    def end(self):
-        self.begins_at, self.down = None, False
+    def recover(self):
+        self.fails_from = None
+        self.down = False
 
 
 @pytest.fixture(scope="session")
 def browser():
+    """A context manager that gives a page of Chromium, which can reach only this machine."""
     program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
     if not program:
         missing("A browser (chromium)")

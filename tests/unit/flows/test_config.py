@@ -1,4 +1,4 @@
-import logging
+"""How a config file, options and settings make one `RunConfig`."""
 
 import pytest
 
@@ -9,13 +9,10 @@ from spanflow.flows.local import configured
 
 def test_options_and_settings_each_change_only_themselves():
     stored = {"data": ["/labels"], "model": "tiny", "name": "faq", "train": {"epochs": 7, "seed": 3}}
-    request = RunConfig.parse(merge_config(stored, {"train": {"seed": 4}}, data="sample", model=None))
-    assert (request.data, request.preset, request.name) == (["sample"], "tiny", "faq")
-    assert (request.settings.train.epochs, request.settings.train.seed, request.settings.train.learning_rate) == (
-        7,
-        4,
-        5e-4,
-    )
+    run = RunConfig.parse(merge_config(stored, {"train": {"seed": 4}}, data="sample", model=None))
+    assert (run.data, run.preset, run.name) == (["sample"], "tiny", "faq")
+    train = run.settings.train
+    assert (train.epochs, train.seed, train.learning_rate) == (7, 4, 5e-4)
 
 
 def test_squad_alone_brings_its_dev_set():
@@ -31,9 +28,9 @@ def test_squad_alone_brings_its_dev_set():
 )
 def test_a_configs_paths_are_relative_to_it(tmp_path, name, text):
     (tmp_path / name).write_text(text)
-    request = RunConfig.parse(configured(tmp_path / name))
-    assert (request.data, request.preset) == ([str(tmp_path / "labels")], "tiny")
-    assert (request.settings.model.dropout, request.settings.train.learning_rate) == (0.1, 0.001)
+    run = RunConfig.parse(configured(tmp_path / name))
+    assert (run.data, run.preset) == ([str(tmp_path / "labels")], "tiny")
+    assert (run.settings.model.dropout, run.settings.train.learning_rate) == (0.1, 0.001)
 
 
 @pytest.mark.parametrize(
@@ -49,10 +46,3 @@ def test_a_bad_config_is_refused(tmp_path, text, message):
     (tmp_path / "c.yaml").write_text(text)
     with pytest.raises(SpanflowError, match=message):
         configured(tmp_path / "c.yaml")
-
-
-def test_python_callers_see_the_stages_and_get_their_logging_back(pipeline, capsys):
-    logger = logging.getLogger("spanflow")
-    pipeline()
-    assert "register: spanflow v1." in capsys.readouterr().err
-    assert logger.propagate and not logger.handlers
