@@ -203,7 +203,7 @@ def _explain_miss(key: CacheKey, folder: Path) -> str:
         return "its cached files were damaged"
     differences = []
     for other_folder in folder.parent.glob("*"):
-        other = StageOutput.read_manifest(other_folder)
+        other = StageOutput[Any].read_manifest(other_folder)
         if other:
             differences.append(key.differences(other.key))
     nearest = min(differences, key=len, default=None)

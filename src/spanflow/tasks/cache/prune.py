@@ -6,6 +6,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -94,7 +95,7 @@ def _remove_unless_in_use(entry: CacheEntry) -> bool:
 
 def _remove_listed_files(folder: Path) -> None:
     """Remove only what the manifest lists, so that a file which someone else put in the folder stays."""
-    manifest = StageOutput.read_manifest(folder)
+    manifest = StageOutput[Any].read_manifest(folder)
     names = list(manifest.files) if manifest else []
     for name in [*names, MANIFEST]:
         path = folder / name

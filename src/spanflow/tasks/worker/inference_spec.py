@@ -69,7 +69,7 @@ class InferenceSpec(BaseModel):
             model = ModelRef.from_output(self.model.label, StageOutput.fetch(self.model.output.key))
         else:
             model = ModelRef.resolve(self.model)
-        questions = StageOutput.fetch(self.questions_key)
+        questions = StageOutput[Any].fetch(self.questions_key)
 
         if self.result_key.stage == "evaluate":
             test_set = EvalSet.from_folder(questions.path / "test")

@@ -64,7 +64,7 @@ class ModelSpec(BaseModel):
 
     def params(self) -> dict[str, str]:
         """Its MLflow params, with names such as "train.epochs"."""
-        params = {}
+        params: dict[str, str] = {}
         for name, value in self.param_sections().items():
             if isinstance(value, dict):
                 params |= {f"{name}.{field}": str(field_value) for field, field_value in value.items()}
