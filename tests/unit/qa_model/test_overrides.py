@@ -1,3 +1,5 @@
+"""Applying overrides to presets, and the list of settings in the docs."""
+
 from pathlib import Path
 
 import pytest
@@ -8,21 +10,21 @@ from spanflow.qa_model.presets import PRESETS
 from spanflow.qa_model.settings import Settings
 
 
-@pytest.mark.parametrize("changes", ["train.seed=7", ["train.seed=7"], {"train.seed": 7}, {"train": {"seed": 7}}])
+@pytest.mark.parametrize("overrides", ["train.seed=7", ["train.seed=7"], {"train.seed": 7}, {"train": {"seed": 7}}])
 @pytest.mark.parametrize("preset", PRESETS)
-def test_one_change_in_any_form_leaves_the_rest_of_the_preset(preset, changes):
+def test_an_override_in_any_form_overrides_only_its_setting(preset, overrides):
     expected = resolve_settings(preset).model_dump()
     expected["train"]["seed"] = 7
-    assert resolve_settings(preset, changes).model_dump() == expected
+    assert resolve_settings(preset, overrides).model_dump() == expected
 
 
-def test_a_cap_is_a_count_or_a_quantile_by_how_it_is_written():
+def test_a_cap_keeps_its_type_so_that_1_is_a_count_and_1_0_a_quantile():
     caps = resolve_settings("fast", ["filter.answer=1", "filter.passage=1.0"]).filter
     assert (type(caps.answer), type(caps.passage)) == (int, float)
 
 
 @pytest.mark.parametrize(
-    ("preset", "change", "message"),
+    ("preset", "override", "message"),
     [
         ("fats", None, "no preset 'fats'"),
         ("fast", "train.max_step=3", "no setting 'train.max_step'. Try train.max_steps"),
@@ -32,14 +34,22 @@ def test_a_cap_is_a_count_or_a_quantile_by_how_it_is_written():
         ("fast", "train.epochs", "stage.name=value"),
     ],
 )
-def test_a_wrong_setting_is_named(preset, change, message):
+def test_a_bad_override_gives_an_error_that_names_it(preset, override, message):
     with pytest.raises(SpanflowError, match=message):
-        resolve_settings(preset, change)
+        resolve_settings(preset, override)
 
 
-def test_the_manual_lists_every_setting_with_its_default():
-    manual = (Path(__file__).parents[2] / "docs/settings.md").read_text()
+def as_in_the_docs(default):
+    if default in (None, {}):
+        return "none"
+    if isinstance(default, bool):
+        return f"`{str(default).lower()}`"
+    return f"`{default}`"
+
+
+def test_the_docs_list_every_setting_with_its_default_and_description():
+    docs = (Path(__file__).parents[3] / "docs/settings.md").read_text()
     for stage, section in Settings():
-        for name, value in section:
-            shown = "none" if value in (None, {}) else f"`{str(value).lower() if isinstance(value, bool) else value}`"
-            assert f"| `{stage}.{name}` | {shown} | {type(section).model_fields[name].description} |" in manual
+        for name, default in section:
+            description = type(section).model_fields[name].description
+            assert f"| `{stage}.{name}` | {as_in_the_docs(default)} | {description} |" in docs

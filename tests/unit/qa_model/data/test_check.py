@@ -1,3 +1,5 @@
+"""Finding labelled answers in their passages, and keeping or rejecting each question."""
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -29,12 +31,12 @@ def test_an_answer_is_found_and_taken_from_the_passage(context, label, offset, s
 
 
 @pytest.mark.parametrize(("context", "label"), [("in 1984", "1985"), ("the cat", "dog"), ("the cat", "cats")])
-def test_another_answer_is_not_taken_for_a_look_alike(context, label):
+def test_similar_but_different_text_is_not_matched(context, label):
     assert locate(label, 3, context) is None
 
 
 @given(st.text(min_size=1), st.data())
-def test_a_right_offset_is_never_moved(context, data):
+def test_a_correct_offset_is_never_moved(context, data):
     start = data.draw(st.integers(0, len(context) - 1))
     label = context[start : data.draw(st.integers(start + 1, len(context)))]
     if label.strip():
@@ -56,21 +58,24 @@ def test_every_question_is_kept_or_rejected_with_its_place(tmp_path):
     write_squad(tmp_path / "a.json", [{"paragraphs": [{"context": "Ada drew maps.", "qas": qas}]}])
     checked = check([("a.json", tmp_path / "a.json")])
     assert checked.counts() == {"passages": 1, "questions": 3, "unanswerable": 1, "repaired": 1, "rejected": 4}
-    assert [(each.text, each.start) for each in checked.kept.questions] == [("Who?", 0), ("What?", 9), ("When?", None)]
+    starts = [(question.text, question.start) for question in checked.kept.questions]
+    assert starts == [("Who?", 0), ("What?", 9), ("When?", None)]
     assert checked.rejected[0] == ("a.json", "data[0].paragraphs[0].qas[3]", "4", "the answer is not in the passage")
     with pytest.raises(SpanflowError, match="4 of 7 questions were rejected"):
         checked.require(0.05)
 
 
-def test_two_files_that_count_from_one_lose_and_merge_nothing(tmp_path):
+def test_questions_with_the_same_id_in_two_files_are_both_kept(tmp_path):
     for number in (1, 2):
-        one = article(number)
-        one["paragraphs"][0]["qas"][0]["id"] = 1
-        write_squad(tmp_path / f"{number}.json", [one])
+        document = article(number)
+        document["paragraphs"][0]["qas"][0]["id"] = 1
+        write_squad(tmp_path / f"{number}.json", [document])
     kept = check([(path.name, path) for path in tmp_path.glob("*.json")]).kept
-    assert (len(kept), [each.id for each in kept.questions].count("1")) == (4, 2)
+    ids = [question.id for question in kept.questions]
+    assert len(ids) == 4
+    assert ids.count("1") == 2
 
 
-def test_all_of_covid_qa_is_accounted_for(real_data):
+def test_covid_qa_is_repaired_with_no_rejections(real_data):
     counts = check([("covid", real_data / "other/covid-qa.json.gz")]).counts()
     assert (counts["questions"], counts["repaired"], counts["rejected"]) == (1380, 234, 0)

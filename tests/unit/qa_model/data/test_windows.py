@@ -1,4 +1,6 @@
-from itertools import pairwise
+"""Cutting passages into windows, and grouping windows into batches."""
+
+from itertools import chain, pairwise
 
 import numpy as np
 import pytest
@@ -8,45 +10,60 @@ from hypothesis import strategies as st
 from spanflow.qa_model.data.tokens import Ragged
 from spanflow.qa_model.data.windows import Windows, fill_batches, sliding_windows
 
-lengths = st.lists(st.integers(0, 900), min_size=1, max_size=8).map(np.array)
+PASSAGE_LENGTHS = st.lists(st.integers(0, 900), min_size=1, max_size=8).map(np.array)
 
 
-@given(lengths, st.integers(1, 400), st.floats(0, 0.99))
-def test_every_token_lies_in_a_window_and_no_window_is_spare(lengths, size, share):
-    owner, offset, length = sliding_windows(lengths, size, int(share * size))
+@given(PASSAGE_LENGTHS, st.integers(1, 400), st.floats(0, 0.99))
+def test_windows_cover_every_token_and_none_is_redundant(lengths, size, overlap_share):
+    sequence, offset, length = sliding_windows(lengths, size, overlap=int(overlap_share * size))
     for row, total in enumerate(lengths):
-        spans = [range(a, a + n) for a, n in zip(offset[owner == row], length[owner == row])]
-        assert {at for span in spans for at in span} == set(range(total))
+        in_row = sequence == row
+        spans = [range(start, start + count) for start, count in zip(offset[in_row], length[in_row])]
+        assert set().union(*spans) == set(range(total))
         assert all(len(span) == size and span.stop < total for span in spans[:-1])
 
 
 @pytest.mark.parametrize("layout", ["packed", "padded", "shared"])
-@given(lengths, st.integers(1, 3000), st.booleans())
-def test_a_plan_holds_each_window_once(layout, lengths, tokens, shuffle):
-    passage_of = np.repeat(np.arange(len(lengths)), 3)
-    owner, offset, length = sliding_windows(lengths[passage_of], 100, 30)
-    texts = Ragged.of([[1, 2]] * len(passage_of)), Ragged.of([range(n) for n in lengths])
-    windows = Windows(*texts, owner, passage_of[owner], offset, length, 64)
-    plan = windows.make_batches(layout, tokens, np.random.default_rng(0) if shuffle else None)
-    assert sorted(row for rows in plan for row in rows) == list(range(len(windows)))
-    for rows in plan:
+@given(PASSAGE_LENGTHS, st.integers(1, 3000), st.booleans())
+def test_batches_hold_each_window_once(layout, lengths, batch_tokens, shuffle):
+    passage_of = np.repeat(np.arange(len(lengths)), 3)  # three questions on each passage
+    question, offset, length = sliding_windows(lengths[passage_of], size=100, overlap=30)
+    windows = Windows(
+        questions=Ragged.of([[1, 2]] * len(passage_of)),
+        passages=Ragged.of([range(count) for count in lengths]),  # each token's id is its position
+        question=question,
+        passage=passage_of[question],
+        offset=offset,
+        length=length,
+        question_tokens=64,
+    )
+    batches = windows.make_batches(layout, batch_tokens, rng=np.random.default_rng(0) if shuffle else None)
+    assert sorted(chain.from_iterable(batches)) == list(range(len(windows)))
+    for rows in batches:
         batch = windows.batch(rows)
-        assert windows.tokens()[rows].sum() < tokens + 102
-        assert [batch.passages[at][0] for at in batch.passage_of] == offset[rows].tolist()
+        assert windows.tokens()[rows].sum() < batch_tokens + 102  # over by less than one window and its question
+        assert [batch.passages[passage][0] for passage in batch.passage_of] == offset[rows].tolist()
 
 
-def test_a_shared_batch_encodes_a_passage_once_for_all_its_questions():
-    passage, zeros = np.tile(np.arange(50), 4), np.zeros(200, int)
-    windows = Windows(Ragged.of([[1]]), Ragged.of([[2] * 9] * 50), zeros, passage, zeros, zeros + 9, 64)
-    assert [
-        len(windows.batch(rows).passages) for rows in windows.make_batches("shared", 400, np.random.default_rng(0))
-    ] == [10] * 5
+def test_a_shared_batch_holds_a_passage_once_for_all_its_questions():
+    windows = Windows(  # 50 passages, each with four windows of 1 + 9 tokens
+        questions=Ragged.of([[1]]),
+        passages=Ragged.of([[2] * 9] * 50),
+        question=np.zeros(200, int),
+        passage=np.tile(np.arange(50), 4),
+        offset=np.zeros(200, int),
+        length=np.full(200, 9),
+        question_tokens=64,
+    )
+    batches = windows.make_batches("shared", batch_tokens=400, rng=np.random.default_rng(0))
+    assert [len(windows.batch(rows).passages) for rows in batches] == [10] * 5
 
 
 @given(st.lists(st.integers(1, 40), max_size=50), st.integers(1, 100))
 def test_filled_batches_keep_the_order_and_are_as_full_as_the_limit_allows(lengths, limit):
-    lengths, order = np.array(lengths, int), np.arange(len(lengths))[::-1]
+    lengths = np.array(lengths, int)
+    order = np.arange(len(lengths))[::-1]
     batches = fill_batches(order, lengths, limit)
-    assert [row for batch in batches for row in batch] == order.tolist()
+    assert list(chain.from_iterable(batches)) == order.tolist()
     assert all(lengths[batch].sum() <= limit or len(batch) == 1 for batch in batches)
     assert all(lengths[batch].sum() + lengths[following[0]] > limit for batch, following in pairwise(batches))
