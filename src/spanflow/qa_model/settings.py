@@ -28,11 +28,11 @@ class IngestSettings(Section):
     """How files are read, and split into train, validation and test."""
 
     validation: float = Field(default=0.1, gt=0, lt=0.5)
-    """Share of the data that picks the best checkpoint."""
+    """Share of the data in the validation split, which selects the best checkpoint."""
     test: float = Field(default=0.15, gt=0, lt=0.5)
-    """Share of the data that is scored and gated on, unless `--eval` is given."""
+    """Share of the data in the test split, which evaluation and the gate use unless `--eval` is given."""
     split_by: Literal["auto", "document", "passage"] = "auto"
-    """`auto` splits a file by document if its documents reach all three sides, and else by passage."""
+    """`document` or `passage`. `auto` splits a file by document if its documents fill all three splits."""
     max_rejected: Share = 0.05
     """The run stops if a larger share of the questions is rejected."""
     mix: PositiveFloat = 1.0
@@ -45,30 +45,30 @@ class FilterSettings(Section):
     """The length caps, and how passages are cut into training windows."""
 
     passage: Cap = 0.995
-    """Tokens in a window, or a quantile of passage length."""
+    """The window size: a number of tokens, or a quantile of passage length."""
     question: Cap = 0.999
-    """Longer questions are left out of training. Tokens, or a quantile."""
+    """The cap on question length. Longer questions are left out of training."""
     answer: Cap = 0.999
-    """Longer answers are left out of training, and never given. Tokens, or a quantile."""
+    """The cap on answer length. Longer answers are left out of training, and never predicted."""
     long_passages: Literal["window", "drop"] = "window"
-    """What training does with a longer passage. Answering always windows."""
+    """Whether training cuts a longer passage into windows (`window`) or drops it (`drop`). Inference never drops."""
     overlap: NonNegativeInt | None = None
     """Tokens that neighbouring windows share. By default a third of a window, or more for long answers."""
     answerless_windows: NonNegativeInt = 2
-    """Windows without the answer that are kept for each question."""
+    """How many windows that lack the answer are trained on, for each question."""
 
 
 class ModelSettings(Section):
     """The architecture and its sizes. Word models are all those but `transformer`: LSTMs on word vectors."""
 
     architecture: Literal["transformer", "bilinear", "affinity", "coattention"] = "transformer"
-    """Set by the preset."""
+    """`transformer`, `bilinear`, `affinity` or `coattention`. The preset sets it."""
     encoder: str = "cross-encoder/ms-marco-MiniLM-L6-v2"
     """For `transformer`: a hub name, `NAME@REVISION` or a folder."""
     vectors: str | None = None
     """For word models: a file in GloVe's text format. By default GloVe 6B, from the hub."""
     dimensions: PositiveInt = 100
-    """Which member of the GloVe zip is read. A text file has its own width."""
+    """For word models: the width of the GloVe 6B vectors. A file given as `vectors` has its own width."""
     hidden: PositiveInt = 100
     """For word models: LSTM units."""
     tokenizer: Literal["nltk", "fine"] = "nltk"
@@ -76,13 +76,13 @@ class ModelSettings(Section):
     bidirectional: bool | None = None
     """For word models: whether the encoder reads both ways. By default, only in `bilinear`."""
     match: bool = False
-    """For word models: whether each word is told if the other text has it, or a word like it."""
+    """For word models: whether each word has features for its exact and closest match in the other text."""
     layers: PositiveInt = 1
     """For `coattention`: LSTM layers above the attention."""
     pool: PositiveInt = 4
     """For `coattention`: the size of its maxout pools."""
     rounds: PositiveInt = 4
-    """For `coattention`: the most guesses that its decoder makes."""
+    """For `coattention`: the most iterations that its decoder runs."""
     dropout: float = Field(default=0.0, ge=0, lt=1)
     """Dropout rate. A transformer's attention has none."""
     train_embeddings: bool = False
@@ -90,7 +90,7 @@ class ModelSettings(Section):
     decoder: Decoder = "consensus"
     """How logits become a span: `consensus`, `joint`, `argmax` or `flip`."""
     int8: bool | None = None
-    """For `transformer`: serve an 8-bit form on the CPU, if it scores as well. By default, unless trained on CUDA."""
+    """For `transformer`: quantize to int8 for the CPU, if F1 holds up. By default on, unless trained on CUDA."""
 
     def unused(self, warm_start: bool) -> set[str]:
         """The names of the settings that have no effect on this model.
@@ -123,41 +123,41 @@ class TrainSettings(Section):
     max_steps: NonNegativeInt | None = None
     """A budget in steps, which the learning-rate schedule is fitted into. With `--from`, 0 only calibrates."""
     max_minutes: PositiveFloat | None = None
-    """A budget in minutes, likewise. Whichever budget ends first counts."""
+    """A budget in minutes, which the schedule is also fitted into. Training stops at the first budget it reaches."""
     batch_tokens: PositiveInt | None = None
     """Tokens in a step, over all GPUs. By default 2,048, and up to 16,384 on CUDA. Small data gets smaller batches."""
     shortcuts: bool = True
-    """Whether a transformer on a CPU does less work for each question when `max_minutes` is too few for its epochs."""
+    """Whether a transformer on a CPU uses cropping, freezing and sampled backpropagation if `max_minutes` is short."""
     learning_rate: PositiveFloat | None = None
     """AdamW's peak rate. By default it suits the encoder's size, the batch, the time and `--from`."""
     warmup: float = Field(default=0.1, ge=0, lt=1)
-    """Share of the budget over which the rate rises."""
+    """Share of the budget over which the learning rate warms up."""
     decay: Literal["linear", "exponential", "none"] = "linear"
-    """How it then falls: to zero, to a twentieth, or not at all."""
+    """How the learning rate then decays: `linear` to zero, `exponential` to a twentieth, or `none`."""
     weight_decay: NonNegativeFloat = 0.01
-    """Applied to weight matrices only."""
+    """AdamW's weight decay, which is applied to weight matrices only."""
     clip: PositiveFloat | None = 1.0
-    """Largest gradient norm."""
+    """The norm at which gradients are clipped."""
     mask: Literal["before_loss", "after_loss"] = "before_loss"
-    """With `after_loss`, padding up to the length of a window competes in the softmax."""
+    """When padding is masked. With `after_loss`, padding up to the window size takes part in the softmax."""
     distance: NonNegativeFloat = 0.0
-    """Weight of a further loss, of 0 to 1, on how far the guess lies from the true start and end."""
+    """Weight of an extra loss, between 0 and 1, on the distance from the predicted to the true start and end."""
     teacher: Annotated[str, Field(coerce_numbers_to_str=True)] | None = None
-    """A MODEL whose opinions are learnt beside the labels."""
+    """The teacher MODEL for knowledge distillation."""
     teacher_weight: Share = 0.5
-    """The teacher's share of the loss."""
+    """The share of the loss that comes from distillation."""
     patience: PositiveInt | None = 2
     """Training stops after this many epochs with no better validation F1."""
     validate_every: PositiveInt = 2000
     """Steps between validations. There is also one after each epoch and at the end."""
     validation_questions: PositiveInt = 1000
-    """The most that a validation answers."""
+    """The largest number of questions that one validation uses."""
     seed: NonNegativeInt = 0
     """Seeds the weights, the order of batches and dropout."""
     device: Literal["auto", "cuda", "mps", "cpu"] = "auto"
-    """`auto` takes the first of these that is there."""
+    """`cuda`, `mps` or `cpu`. `auto` takes the first of those that is available."""
     compile: bool | None = None
-    """Whether a step that is captured on CUDA has its layers compiled. By default, if the run is long enough."""
+    """Whether the layers of a step captured in a CUDA graph are compiled. By default, only in long runs."""
     checkpoint_seconds: NonNegativeFloat = 120
     """Time between checkpoints."""
     wait_minutes: PositiveFloat = 10
@@ -175,21 +175,21 @@ class GateSettings(Section):
     """When a new model (the challenger) replaces the one in service (the champion)."""
 
     rule: Literal["better", "not_worse"] = "better"
-    """`not_worse` promotes the fresher model unless it loses."""
+    """`better` promotes the challenger only if it wins. `not_worse` promotes it unless it loses."""
     margin: NonNegativeFloat = 0.0
     """F1 points by which the paired test must show the challenger ahead."""
     alpha: float = Field(default=0.05, ge=0.001, lt=0.5)
-    """The chance of promoting a model that is no better."""
+    """The significance level of the paired test: the chance of promoting a model that is no better."""
     tolerance: NonNegativeFloat = 1.0
     """A model loses if it is more F1 points behind than this, or if the paired test shows it behind."""
     allowed_forgetting: PositiveFloat | None = None
-    """F1 points that may be lost on the champion's own test set, in a move to other data."""
+    """F1 points that the challenger may lose on the champion's test set, if their test sets differ."""
     floor: float = Field(default=0.0, ge=0, le=100)
     """No model with a lower F1 is promoted, not even the first."""
     max_slice_drop: NonNegativeFloat = 5.0
-    """The largest drop in F1 allowed on a slice."""
+    """The largest drop in F1 allowed on a slice of the test set, such as one type of question."""
     min_slice_questions: PositiveInt = 100
-    """Smaller slices are not judged."""
+    """Slices with fewer questions than this are not checked."""
     min_passages: PositiveInt = 5
     """The fewest test passages, unseen by both models, that a decision may rest on."""
     max_shrink: Share = 0.3
