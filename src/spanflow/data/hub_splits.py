@@ -1,4 +1,4 @@
-"""Which files of a data set on the Hugging Face hub `hf:OWNER/NAME` stands for."""
+"""Choosing a split among the files of a Hugging Face data set, on the hub or saved to a folder."""
 
 import logging
 import re
@@ -14,7 +14,6 @@ _TRAIN_WORDS = {"train", "training"}
 _VALIDATION_WORDS = {"validation", "valid", "val", "dev"}
 _TEST_WORDS = {"test", "testing", "eval", "evaluation"}
 _SPLIT_WORDS = _TRAIN_WORDS | _VALIDATION_WORDS | _TEST_WORDS
-_METADATA_FILES = {"dataset_infos.json", "dataset_info.json", "dataset_dict.json", "state.json"}
 _DEFAULT_CONFIGS = ("default", "data")
 
 
@@ -24,7 +23,7 @@ def split_of(names: Iterable[str], test: bool) -> list[str]:
     Splits are recognised by the words in their paths. Validation is preferred to test, which often has no labels. If
     the wanted split is missing, another is read with a warning. A data set that names no split is taken whole.
     """
-    names = _default_config([name for name in names if PurePosixPath(name).name not in _METADATA_FILES])
+    names = _default_config(list(names))
 
     def files_named(split_words: set[str]) -> list[str]:
         return [name for name in names if _words(name) & split_words]

@@ -26,6 +26,9 @@ from spanflow.workspace import Workspace
 
 _HTTP_SCHEMES = ("http://", "https://")
 _DOWNLOAD_ATTEMPTS = 3
+_SAVED_SPLITS_FILE = "dataset_dict.json"
+# What the `datasets` library keeps beside its data.
+_DATASETS_OWN_FILES = (_SAVED_SPLITS_FILE, "dataset_infos.json", "dataset_info.json", "state.json", "cache-*.arrow")
 
 
 @dataclass(frozen=True)
@@ -128,9 +131,11 @@ def _files_of(source: str, test: bool) -> list[SourceFile]:
     elif source.startswith(_HTTP_SCHEMES):
         files = [_http_file(source)]
     elif source.startswith("hf:") and "://" not in source:
-        files = _hub_files(source.removeprefix("hf:"), test=test)
+        files = _one_split(_remote_files(f"hf://datasets/{source.removeprefix('hf:')}"), test=test)
     elif is_path(source):
         files = _local_files(source)
+        if (Path(source).expanduser() / _SAVED_SPLITS_FILE).is_file():
+            files = _one_split(files, test=test)
     else:
         files = _remote_files(source)
     if not files:
@@ -162,8 +167,8 @@ def _names_local_files(source: str) -> bool:
     return path.exists() or any(Path(path.anchor).glob(str(path.relative_to(path.anchor))))
 
 
-def _hub_files(data_set: str, test: bool) -> list[SourceFile]:
-    by_name = {file.name: file for file in _remote_files(f"hf://datasets/{data_set}")}
+def _one_split(files: list[SourceFile], test: bool) -> list[SourceFile]:
+    by_name = {file.name: file for file in files}
     return [by_name[name] for name in split_of(by_name, test=test)]
 
 
@@ -213,9 +218,10 @@ def _remote_files(url: str) -> list[SourceFile]:
 
 
 def _is_data_file(name: str) -> bool:
-    """Whether it has a known suffix, and is neither hidden nor one of Excel's `~$` lock files."""
+    """Whether it has a known suffix, and is not hidden, an Excel `~$` lock file, or the bookkeeping of `datasets`."""
     hidden = any(part.startswith((".", "~$")) for part in PurePosixPath(name).parts)
-    return name.lower().endswith(SUFFIXES) and not hidden
+    bookkeeping = any(PurePosixPath(name).match(pattern) for pattern in _DATASETS_OWN_FILES)
+    return name.lower().endswith(SUFFIXES) and not hidden and not bookkeeping
 
 
 def _open_file_system(url: str) -> tuple[Any, str]:

@@ -37,7 +37,7 @@ class IngestSettings(Section):
     """The run stops if a larger share of the questions is rejected."""
     mix: PositiveFloat = 1.0
     """How many questions are taken from `--mix` for each of your own."""
-    columns: dict[Literal["question", "context", "answer", "start", "id", "document"], str] = {}
+    columns: dict[Literal["question", "context", "answer", "start", "end", "impossible", "id", "document"], str] = {}
     """Your own column names, as in `ingest.columns.context=Body`."""
     no_answer: list[str] = []
     """Your own markers for a question with no answer, beside the usual ones such as `ANSWERNOTFOUND`."""
@@ -178,23 +178,25 @@ class TrainSettings(Section):
 class GateSettings(Section):
     """When a new model (the challenger) replaces the one in service (the champion)."""
 
-    rule: Literal["better", "not_worse"] = "better"
-    """`better` promotes the challenger only if it wins. `not_worse` promotes it unless it loses."""
+    rule: Literal["auto", "better", "not_worse"] = "auto"
+    """`better` needs a shown gain. `auto` also accepts more labels and no loss. `not_worse` accepts all but a loss."""
+    min_growth: PositiveFloat = 0.25
+    """For `auto`: the share by which the training questions must outnumber the champion's."""
     margin: NonNegativeFloat = 0.0
     """F1 points by which the paired test must show the challenger ahead."""
     alpha: float = Field(default=0.05, ge=0.001, lt=0.5)
     """The significance level of the paired test: the chance of promoting a model that is no better."""
     tolerance: NonNegativeFloat = 1.0
-    """A model loses if it is more F1 points behind than this, or if the paired test shows it behind."""
+    """For `not_worse`: a model loses if it is more F1 points behind than this, or the paired test shows it behind."""
     allowed_forgetting: PositiveFloat | None = None
     """F1 points that the challenger may lose on the champion's test set, if their test sets differ."""
     floor: float = Field(default=0.0, ge=0, le=100)
     """No model with a lower F1 is promoted, not even the first."""
     max_slice_drop: NonNegativeFloat = 5.0
-    """The largest drop in F1 allowed on a slice."""
+    """The largest drop in F1 allowed on a slice of the test set, if a paired test shows the drop."""
     slices: list[str] = []
     """Columns of your own data to slice by, beside the built-in slices."""
-    min_slice_questions: PositiveInt = 100
+    min_slice_questions: PositiveInt = 20
     """Slices with fewer questions than this are not checked."""
     min_passages: PositiveInt = 5
     """The fewest test passages, unseen by both models, that a decision may rest on."""
