@@ -11,9 +11,13 @@ from spanflow.cli import output
 from spanflow.cli.options import SOURCE_HELP, Abstain, ColumnOverrides, Json, ModelArgument, Name
 from spanflow.cli.output import Result
 from spanflow.qa_model.errors import SpanflowError
-from spanflow.qa_model.inference.answer import MAX_ANSWERS, as_record
+from spanflow.qa_model.inference.answer import MAX_ANSWERS, as_record, validate_inputs
 
 TopK = Annotated[int, Option(min=1, max=MAX_ANSWERS, help="Give up to this many answers to a question, best first.")]
+MinScore = Annotated[
+    float,
+    Option(min=0, max=1, help="Leave out any answer that scores less. A version's report shows what each value gives."),
+]
 
 
 def ask(
@@ -22,13 +26,14 @@ def ask(
     context: Annotated[list[str] | None, Option(help="A passage of text to find the answer in. Repeatable.")] = None,
     file: Annotated[list[Path] | None, Option(help="A UTF-8 text file to use as a passage. Repeatable.")] = None,
     top_k: TopK = 1,
+    min_score: MinScore = 0.0,
     abstain: Abstain = False,
     name: Name = DEFAULT_NAME,
     as_json: Json = False,
 ) -> None:
     """Answer one question from one or more passages.
 
-    An answer is a span of a passage. Its score estimates the probability that it is exactly right.
+    An answer is a span of a passage. Its score, from 0 to 1, estimates its F1 against the right answer.
     """
     from spanflow.tasks.registry.model_ref import ModelRef
 
@@ -40,13 +45,12 @@ def ask(
         titles = [str(path) for path in file]
     else:
         raise SpanflowError("Give the passages with either --context or --file.")
-    if not any(passage.strip() for passage in passages):
-        raise SpanflowError("The passage is empty.")
+    validate_inputs([question], [passages], top_k)  # before the model is loaded, which takes seconds
 
     characters = sum(len(passage) for passage in passages)
     reader = ModelRef.resolve(model, name).reader(abstain, characters=characters)
-    answers = reader.top(question, passages, top_k)
-    output.emit(as_record(answers, top_k), as_json, partial(_show_answers, passage_titles=titles))
+    answers = reader.top(question, passages, top_k, min_score=min_score)
+    output.emit(as_record(answers, top_k), as_json, partial(_show_answers, passage_titles=titles, min_score=min_score))
 
 
 def _read_passage(path: Path) -> str:
@@ -56,7 +60,7 @@ def _read_passage(path: Path) -> str:
         raise SpanflowError(f"{path} is not UTF-8 text.") from None
 
 
-def _show_answers(result: Result, passage_titles: list[str]) -> None:
+def _show_answers(result: Result, passage_titles: list[str], min_score: float) -> None:
     for answer in result.get("answers", [result]):
         details = []
         if answer["answer"]:
@@ -64,6 +68,8 @@ def _show_answers(result: Result, passage_titles: list[str]) -> None:
                 details.append(passage_titles[answer["passage"]])
             details.append(f"characters {answer['start']} to {answer['end']}")
         details.append(f"score {answer['score']:.2f}")
+        if answer["score"] < min_score:
+            details.append(f"below the minimum of {min_score:g}")
         output.print_line(answer["answer"] or "(no answer)", style="bold")
         output.print_line(", ".join(details), style="dim")
 
@@ -82,6 +88,7 @@ def predict(
         ),
     ],
     top_k: TopK = 1,
+    min_score: MinScore = 0.0,
     abstain: Abstain = False,
     name: Name = DEFAULT_NAME,
     overrides: ColumnOverrides = None,
@@ -100,6 +107,7 @@ def predict(
         sources=data,
         out=out,
         top_k=top_k,
+        min_score=min_score,
         abstain=abstain,
         columns=column_overrides(overrides),
     )
@@ -108,7 +116,10 @@ def predict(
 
 def _show_predictions(result: Result) -> None:
     output.print_issues("Rows that were not answered", result["errors"], where_to_find_more="--json lists more")
-    output.print_line("{model} answered {answered:,} of {total:,} questions. Wrote {out}.".format(**result))
+    line = f"{result['model']} answered {result['answered'] - result['empty']:,} of {result['total']:,} questions"
+    if result["empty"]:
+        line += f", and gave no answer to {result['empty']:,}"
+    output.print_line(f"{line}. Wrote {result['out']}.")
 
 
 def evaluate(

@@ -12,6 +12,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from spanflow.qa_model.evaluation.metrics import describe_abstention
+
 Result = dict[str, Any]  # what a command prints with --json
 
 _MAX_ISSUES_SHOWN = 5
@@ -71,6 +73,9 @@ def print_scores(result: Result) -> None:
         f1 += f" (95% interval {low:.1f} to {high:.1f})"
     print_line(f"{f1}, exact match {result['exact_match']:.2f}", style="bold")
     print_line(f"on {result['total']:,} questions. Metric: {result['metric']}.")
+    if abstention := describe_abstention(result):
+        no_better_than_silence = result["f1"] <= result["never_answer_f1"] + 1e-9
+        print_line(abstention, style="yellow" if no_better_than_silence else None)
     if result.get("calibration_error") is not None:
         print_line(
             f"Calibration error (the gap between confidence and accuracy): {result['calibration_error']:.1f} points, "
@@ -92,6 +97,8 @@ def warn_of_seen_questions(result: Result) -> None:
 def print_new_version(result: Result) -> None:
     """Print the scores of the version that a run made, and whether it became the champion."""
     print_scores(result)
+    for note in result.get("notes", ()):
+        print_line(note)
     version = f"{result['name']} version {result['version']}"
     reason = result["reason"]
     if result["promoted"]:

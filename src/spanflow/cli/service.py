@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from spanflow import DEFAULT_NAME
 from spanflow.cli import output
+from spanflow.cli.answering import MinScore
 from spanflow.cli.options import MODEL_HELP, Abstain, Json, ModelArgument, Name
 from spanflow.cli.output import Result
 
@@ -18,6 +19,7 @@ def serve(
     every: Annotated[
         float, Option(min=0.1, metavar="SECONDS", help="How often to check whether the alias names another version.")
     ] = 5,
+    min_score: MinScore = 0.0,
     abstain: Abstain = False,
     name: Name = DEFAULT_NAME,
     as_json: Json = False,
@@ -29,16 +31,18 @@ def serve(
     """
     import uvicorn
 
+    from spanflow.flows.loopback import LOOPBACK_NAMES, LoopbackOnly
     from spanflow.flows.ports import listener
     from spanflow.tasks.serving.server import serving_app
 
     with (
         listener(port, option="--port", host=host) as socket,
-        serving_app(model, name, every=every, abstain=abstain) as (app, served_model),
+        serving_app(model, name, every=every, abstain=abstain, min_score=min_score) as (app, served_model),
     ):
         result = served_model.describe() | {"url": f"http://{host}:{port}/invocations"}
         output.emit(result, as_json, _show_server)
-        server = uvicorn.Server(uvicorn.Config(app, log_level="warning"))
+        guarded_app = LoopbackOnly(app) if host in LOOPBACK_NAMES else app
+        server = uvicorn.Server(uvicorn.Config(guarded_app, log_level="warning"))
         server.run(sockets=[socket])
 
 

@@ -18,14 +18,17 @@ from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.files import read_json, write_json
 from spanflow.qa_model.reader_config import ReaderConfig
 
-FORMAT = 3
+FORMAT = 4
 METADATA_FILE = "spanflow.json"
 INT8_FILE = "int8.onnx"
 FINGERPRINTS_FILE = "seen.safetensors"
+LABELS_FILE = "labels.safetensors"  # hashes of the labels that the model has learnt. Formats 1 to 3 lack it.
 ENSEMBLE = "ensemble"  # the architecture of a bundle that is made of other bundles
 MEMBERS = "members"  # the folder that holds those bundles
 
-_NOT_TOKENIZER = re.compile(rf"{METADATA_FILE}|{INT8_FILE}|{FINGERPRINTS_FILE}|config\.json|model.*\.safetensors.*")
+_NOT_TOKENIZER = re.compile(
+    rf"{METADATA_FILE}|{INT8_FILE}|{FINGERPRINTS_FILE}|{LABELS_FILE}|config\.json|model.*\.safetensors.*"
+)
 _BYTES_PER_PARAMETER = 4
 
 

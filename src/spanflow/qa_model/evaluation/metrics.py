@@ -4,9 +4,12 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
+from typing import Any
 
 from spanflow.qa_model.data.text import is_unspaced, normalize_answer_tokens, words
 from spanflow.qa_model.errors import SpanflowError
+
+ABSTENTION_SCORES = ("answer_rate", "has_answer_f1", "no_answer_f1", "never_answer_f1")
 
 
 @dataclass(frozen=True)
@@ -16,6 +19,8 @@ class SquadScores:
     exact_match: list[float]
     f1: list[float]
     metric: str  # which rules were applied, such as "SQuAD 1.1"
+    has_answer: list[bool]  # false where the right answer is the empty one
+    answered: list[bool]  # false where the prediction is empty or missing
 
     @property
     def mean_f1(self) -> float:
@@ -25,8 +30,14 @@ class SquadScores:
     def mean_exact_match(self) -> float:
         return fmean(self.exact_match)
 
-    def summary(self) -> dict[str, float | str]:
-        return {"exact_match": self.mean_exact_match, "f1": self.mean_f1, "total": len(self.f1), "metric": self.metric}
+    def summary(self) -> dict[str, Any]:
+        return {
+            "exact_match": self.mean_exact_match,
+            "f1": self.mean_f1,
+            "total": len(self.f1),
+            "metric": self.metric,
+            **abstention_scores(self.f1, self.has_answer, self.answered),
+        }
 
 
 def squad_scores(
@@ -42,6 +53,7 @@ def squad_scores(
     metric = "SQuAD 2.0" if is_squad_2 else "SQuAD 1.1"
     exact_match = []
     f1 = []
+    has_answer = []
     for question, gold_texts, prediction in zip(questions, answers, predictions, strict=True):
         if is_unspaced(question):
             tokenize = words
@@ -53,6 +65,7 @@ def squad_scores(
         if is_squad_2:
             # Gold answers with no tokens are dropped. If none is left, the right answer is the empty one.
             golds = [gold for gold in golds if gold] or [[]]
+        has_answer.append(not is_squad_2 or any(golds))
 
         is_exact = prediction is not None and predicted in golds
         exact_match.append(100.0 if is_exact else 0.0)
@@ -60,7 +73,40 @@ def squad_scores(
             f1.append(100.0)
         else:
             f1.append(100 * max(_token_f1(predicted, gold) for gold in golds))
-    return SquadScores(exact_match, f1, metric)
+    answered = [bool(prediction) for prediction in predictions]
+    return SquadScores(exact_match, f1, metric, has_answer, answered)
+
+
+def abstention_scores(
+    f1: Sequence[float], has_answer: Sequence[bool], answered: Sequence[bool]
+) -> dict[str, float | None]:
+    """Return the `ABSTENTION_SCORES` as percentages, or nothing if every question has an answer.
+
+    F1 alone hides a model that has learnt only to abstain, since every unanswerable question then scores 100.
+    """
+    if all(has_answer):
+        return {}
+    answerable = [score for score, is_answerable in zip(f1, has_answer) if is_answerable]
+    unanswerable = [score for score, is_answerable in zip(f1, has_answer) if not is_answerable]
+    return {
+        "answer_rate": 100 * fmean(answered),
+        "has_answer_f1": fmean(answerable) if answerable else None,
+        "no_answer_f1": fmean(unanswerable),
+        "never_answer_f1": 100 * len(unanswerable) / len(f1),
+    }
+
+
+def describe_abstention(scores: Mapping[str, Any]) -> str:
+    """Put a summary's `ABSTENTION_SCORES` into words. The text is empty if it has none."""
+    if scores.get("answer_rate") is None:
+        return ""
+    f1 = f"{scores['no_answer_f1']:.1f} on those without an answer"
+    if scores.get("has_answer_f1") is not None:
+        f1 = f"{scores['has_answer_f1']:.1f} on those with an answer and {scores['no_answer_f1']:.1f} on those without"
+    return (
+        f"It answers {scores['answer_rate']:.1f}% of the questions. F1 is {f1}. "
+        f"Never answering would score {scores['never_answer_f1']:.2f}."
+    )
 
 
 def _token_f1(predicted: list[str], gold: list[str]) -> float:

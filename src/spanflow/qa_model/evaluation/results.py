@@ -5,23 +5,28 @@ Its columns are:
     id, passage              the question's id, and the index of its passage
     prediction, start        the predicted text, and its character offset
     score, raw_score         the model's confidence, after and before calibration
+    score_estimates          the column that the score is an estimate of: "f1" or "exact_match"
     seen                     whether the model has learnt from the passage
     exact_match, f1, metric  as in `SquadScores`
+    has_answer               the same
 
 and one for each kind of slice in slices.py. What is not known is null: a file of predictions gives only the text.
+Tables that release 0.3.0 stored lack `score_estimates` and `has_answer`.
 """
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import polars as pl
 
 from spanflow.qa_model.data.fingerprints import fingerprints, were_seen
 from spanflow.qa_model.data.questions import QuestionSet
-from spanflow.qa_model.evaluation.metrics import match_predictions, squad_scores
+from spanflow.qa_model.evaluation.metrics import abstention_scores, match_predictions, squad_scores
 from spanflow.qa_model.evaluation.significance import bootstrap_interval
 from spanflow.qa_model.evaluation.slices import SLICES, slice_columns
 from spanflow.qa_model.inference.answer import Answer, chunks
@@ -31,12 +36,15 @@ from spanflow.qa_model.progress import log_progress
 if TYPE_CHECKING:
     from spanflow.qa_model.inference.reader import Reader
 
+log = logging.getLogger(__name__)
+
 # Polars cannot infer the type of a column that holds only nulls.
 _NULLABLE_COLUMNS = {
     "prediction": pl.String(),
     "start": pl.Int64(),
     "score": pl.Float64(),
     "raw_score": pl.Float64(),
+    "score_estimates": pl.String(),
     "seen": pl.Boolean(),
 }
 
@@ -44,22 +52,30 @@ _NULLABLE_COLUMNS = {
 def of_reader(questions: QuestionSet, reader: Reader) -> pl.DataFrame:
     """Have a reader answer every question, and return the results table."""
     answers: list[Answer] = []
+    predictions: list[str | None] = []
     question_chunks = chunks(questions.questions, context=lambda question: question.context)
     for chunk in log_progress("evaluate", question_chunks, len(questions)):
-        texts = [question.text for question in chunk]
-        contexts = [question.context for question in chunk]
-        answers.extend(reader.answer_many(texts, contexts))
+        refusals = reader.refusals([question.text for question in chunk])
+        asked = [question for question, refusal in zip(chunk, refusals) if not refusal]
+        given = iter(reader.answer_many([each.text for each in asked], [each.context for each in asked]))
+        for refusal in refusals:
+            answers.append(Answer("", start=0, end=0, score=0.0) if refusal else next(given))
+            predictions.append(None if refusal else answers[-1].answer)
+    if None in predictions:
+        log.warning("Questions that are too long for the model to read, and score 0: %d.", predictions.count(None))
 
+    config = reader.config
     details: dict[str, Sequence[Any]] = {
         "start": [answer.start for answer in answers],
         "score": [answer.score for answer in answers],
-        "raw_score": [uncalibrated(answer.score, *reader.config.calibration) for answer in answers],
+        "raw_score": [uncalibrated(answer.score, *config.calibration_of(answer.answer)) for answer in answers],
+        "score_estimates": [config.score_estimates] * len(answers),
     }
     if reader.seen is not None:
         passages, passage_of_question = questions.passages()
         passage_was_seen = were_seen([fingerprints(passage) for passage in passages], reader.seen)
         details["seen"] = passage_was_seen[passage_of_question].tolist()
-    return _build_table(questions, [answer.answer for answer in answers], details)
+    return _build_table(questions, predictions, details)
 
 
 def of_predictions(questions: QuestionSet, predictions: Mapping[str, str]) -> pl.DataFrame:
@@ -82,10 +98,12 @@ def _build_table(
         "start": details.get("start", nulls),
         "score": details.get("score", nulls),
         "raw_score": details.get("raw_score", nulls),
+        "score_estimates": details.get("score_estimates", nulls),
         "seen": details.get("seen", nulls),
         "exact_match": scores.exact_match,
         "f1": scores.f1,
         "metric": scores.metric,
+        "has_answer": scores.has_answer,
         **slice_columns(questions),
     }
     return pl.DataFrame(columns, schema_overrides=_NULLABLE_COLUMNS)
@@ -110,8 +128,10 @@ def summary(results: pl.DataFrame) -> dict[str, Any]:
     error_after = None
     error_before = None
     if not results["score"].has_nulls():
-        error_after = calibration_error(results["score"].to_numpy(), exact_match / 100)
-        error_before = calibration_error(results["raw_score"].to_numpy(), exact_match / 100)
+        estimated = results["score_estimates"][0] if "score_estimates" in results else "exact_match"
+        outcomes = results[estimated].to_numpy() / 100
+        error_after = calibration_error(results["score"].to_numpy(), outcomes)
+        error_before = calibration_error(results["raw_score"].to_numpy(), outcomes)
 
     seen_questions = None
     if not results["seen"].has_nulls():
@@ -123,6 +143,7 @@ def summary(results: pl.DataFrame) -> dict[str, Any]:
         "total": len(results),
         "metric": results["metric"][0],
         "f1_interval": bootstrap_interval(f1, results["passage"].to_numpy()),
+        **abstention(results),
         "calibration_error": error_after,
         "calibration_error_before": error_before,
         "seen_questions": seen_questions,
@@ -131,3 +152,40 @@ def summary(results: pl.DataFrame) -> dict[str, Any]:
             for kind, name, mask in slices(results)
         ],
     }
+
+
+def abstention(results: pl.DataFrame) -> dict[str, float | None]:
+    """Return the `ABSTENTION_SCORES` of a results table, or nothing if every question has an answer."""
+    return abstention_scores(results["f1"].to_list(), _has_answer(results).to_list(), _answered(results).to_list())
+
+
+def never_answer_f1(results: pl.DataFrame) -> np.ndarray:
+    """Return the F1 that an empty answer gets on each question."""
+    return np.where(_has_answer(results).to_numpy(), 0.0, 100.0)
+
+
+def precision_coverage(results: pl.DataFrame) -> pl.DataFrame:
+    """Return what each `min_score` would give, from the highest down. It has no rows if the scores are not known.
+
+    `coverage` is the percentage of all questions that get an answer. `precision` is the mean F1 of those answers, and
+    `exact_match` their mean exact match.
+    """
+    answers = results.filter(_answered(results), pl.col("score").is_not_null())
+    by_score = answers.group_by("score").agg(pl.len(), pl.sum("f1"), pl.sum("exact_match"))
+    answers_given = pl.col("len").cum_sum()
+    return by_score.sort("score", descending=True).select(
+        min_score=pl.col("score"),
+        coverage=100.0 * answers_given / len(results),
+        precision=pl.col("f1").cum_sum() / answers_given,
+        exact_match=pl.col("exact_match").cum_sum() / answers_given,
+    )
+
+
+def _has_answer(results: pl.DataFrame) -> pl.Series:
+    if "has_answer" in results:
+        return results["has_answer"]
+    return results["answer_length"] != "no answer"
+
+
+def _answered(results: pl.DataFrame) -> pl.Series:
+    return results["prediction"].fill_null("") != ""

@@ -21,7 +21,7 @@ class Answer:
     answer: str
     start: int
     end: int
-    score: float  # the estimated probability of an exact match
+    score: float  # from 0 to 1: an estimate of its F1 against the right answer
     passage: int = 0  # the index of its passage, if the context has several
 
 
@@ -65,6 +65,11 @@ def chunks(questions: Iterable[T], context: Callable[[T], Context], most: int = 
         yield chunk
 
 
+def validate_min_score(min_score: float) -> None:
+    if not 0 <= min_score <= 1:
+        raise SpanflowError(f"The minimum score must be from 0 to 1, not {min_score}.")
+
+
 def validate_inputs(questions: Sequence[str], contexts: Sequence[Context], top_k: int) -> None:
     """Raise a SpanflowError for input that a reader cannot take. Callers may pass anything, whatever the types say."""
     if not 1 <= top_k <= MAX_ANSWERS:
@@ -78,3 +83,6 @@ def validate_inputs(questions: Sequence[str], contexts: Sequence[Context], top_k
             raise SpanflowError(f"Question {number} is empty, or it or its context is not text.")
         if any(has_surrogate(text) for text in texts):
             raise SpanflowError(f"Question {number} or its context holds half of a Unicode surrogate pair.")
+        if not any(passage.strip() for passage in passages):
+            which = f" of question {number}" if len(questions) > 1 else ""
+            raise SpanflowError(f"The passage{which} is empty.")

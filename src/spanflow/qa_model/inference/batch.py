@@ -1,16 +1,16 @@
 """Batch prediction: answer files of questions into one output file, a chunk at a time and in their own order."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from spanflow.qa_model.data.check import Issue, printable, row_error
+from spanflow.qa_model.data.check import Issue, passages_to_answer, printable
 from spanflow.qa_model.data.formats import Columns, Files, read_rows
 from spanflow.qa_model.data.formats.writers import WRITERS
 from spanflow.qa_model.errors import SpanflowError
-from spanflow.qa_model.inference.answer import ANSWER_FIELDS, as_record, chunks
+from spanflow.qa_model.inference.answer import ANSWER_FIELDS, as_record, chunks, validate_min_score
 from spanflow.qa_model.inference.reader import Reader
 from spanflow.qa_model.progress import log_progress
 
@@ -29,64 +29,95 @@ class InputRow(NamedTuple):
     question: str
     passages: tuple[str, ...]
     error: str | None  # why it cannot be answered
+    extras: Mapping[str, str]  # its other columns
+
+
+@dataclass
+class Counts:
+    """What became of the rows of a job."""
+
+    total: int = 0
+    failed: int = 0  # rows that cannot be answered
+    empty: int = 0  # rows that the model read, and gave no answer to
+    errors: list[dict[str, Any]] = field(default_factory=list)  # the first of the failed rows, each an `Issue`
+
+    def add(self, row: InputRow) -> None:
+        self.total += 1
+        if row.error:
+            self.failed += 1
+            if self.failed <= _MAX_LISTED_ERRORS:
+                self.errors.append(Issue(file=row.file, place=row.place, id=row.id, reason=row.error)._asdict())
+
+    def require_a_good_row(self) -> None:
+        if not self.total:
+            raise SpanflowError("There are no questions to answer.")
+        if self.failed == self.total:
+            first = "In {file}, {place}, {reason}.".format(**self.errors[0])
+            raise SpanflowError(f"None of the {self.total:,} rows can be answered. {first}")
 
 
 @dataclass
 class BatchPredictor:
-    """One `predict` job. Call `validate`, which fills in the counts, and then `write`."""
+    """One `predict` job. Call `validate`, which fills in the last three fields, and then `write`."""
 
     files: Files
     columns: Columns | None
     ending: str  # the output file's extension, which picks its format
     top_k: int = 1
+    min_score: float = 0.0
     total: int = 0  # rows in the files
-    failed: int = 0  # rows that cannot be answered
     characters: int = 0  # how much text the model will read
-    errors: list[Issue] = field(default_factory=list)  # the first of the failed rows
+    extra_columns: dict[str, str] = field(default_factory=dict)  # from each one's name in the input to its name here
 
     def validate(self) -> None:
-        """Count the rows and their errors, and raise for anything that would stop the job.
+        """Raise for anything that would stop the job.
 
         This reads the files to their end, so that a job fails before the model has done any work.
         """
+        validate_min_score(self.min_score)
         if self.ending == OFFICIAL and self.top_k > 1:
             raise SpanflowError("A .json file holds one answer for each id. For more, write .jsonl or a table.")
+        counts = Counts()
+        extras: dict[str, str] = {}
         hash_by_id: dict[str, int] = {}
         for row in _read_input_rows(self.files, self.columns):
-            self.total += 1
+            counts.add(row)
+            extras.update(row.extras)
             self.characters += sum(len(row.question) + len(passage) for passage in row.passages)
-            if row.error:
-                self.failed += 1
-                if self.failed <= _MAX_LISTED_ERRORS:
-                    self.errors.append(Issue(file=row.file, place=row.place, id=row.id, reason=row.error))
-            elif self.ending == OFFICIAL:
+            if self.ending == OFFICIAL and not row.error:
                 _require_unambiguous_id(row, hash_by_id)
-        if self.failed == self.total:
-            first = self.errors[0]
-            raise SpanflowError(
-                f"None of the {self.total:,} rows can be answered. In {first.file}, {first.place}, {first.reason}."
-            )
+        counts.require_a_good_row()
+        self.total = counts.total
+        self.extra_columns = _output_names(list(extras))
 
-    def write(self, reader: Reader, path: Path) -> None:
-        """Answer every row, and write the predictions to `path`."""
-        records = self._predict(reader)
+    def write(self, reader: Reader, path: Path) -> Counts:
+        """Answer every row, write the predictions to `path`, and return the counts of what was written."""
+        counts = Counts()
+        records = self._predict(reader, counts)
+        columns = _OUTPUT_COLUMNS | dict.fromkeys(self.extra_columns.values(), str)
         if self.ending == OFFICIAL:
             _write_official(path, records)
         elif self.ending == ".jsonl":
-            WRITERS[self.ending](path, _OUTPUT_COLUMNS, records)
+            WRITERS[self.ending](path, columns, records)
         else:
-            WRITERS[self.ending](path, _OUTPUT_COLUMNS, _one_row_per_answer(records))
+            WRITERS[self.ending](path, columns, _one_row_per_answer(records))
+        counts.require_a_good_row()
+        return counts
 
-    def _predict(self, reader: Reader) -> Iterator[dict[str, Any]]:
+    def _predict(self, reader: Reader, counts: Counts) -> Iterator[dict[str, Any]]:
         """Yield a record for each input row. One that cannot be answered has an error, and None for an answer."""
         rows = _read_input_rows(self.files, self.columns)
         row_chunks = chunks(rows, context=lambda row: row.passages, most=_ROWS_PER_CHUNK)
         for chunk in log_progress("predict", row_chunks, self.total):
-            questions = [row.question for row in chunk if not row.error]
-            contexts = [row.passages for row in chunk if not row.error]
-            answers = iter(reader.top_many(questions, contexts, self.top_k))
-            for row in chunk:
+            refusals = reader.refusals(["" if row.error else row.question for row in chunk])
+            checked = [row._replace(error=row.error or refusal) for row, refusal in zip(chunk, refusals)]
+            questions = [row.question for row in checked if not row.error]
+            contexts = [row.passages for row in checked if not row.error]
+            answers = iter(reader.top_many(questions, contexts, self.top_k, min_score=self.min_score))
+            for row in checked:
                 prediction = dict.fromkeys(ANSWER_FIELDS) if row.error else as_record(next(answers), self.top_k)
+                counts.add(row)
+                counts.empty += prediction["answer"] == ""
                 yield {
                     "id": row.id,
                     "question": row.question,
@@ -94,6 +125,7 @@ class BatchPredictor:
                     "error": row.error,
                     "file": row.file,
                     "place": row.place,
+                    **{output: row.extras[name] for name, output in self.extra_columns.items() if name in row.extras},
                 }
 
 
@@ -101,21 +133,31 @@ def _read_input_rows(files: Files, columns: Columns | None) -> Iterator[InputRow
     """Yield every row of the files. Labels are not needed here, so a fault in them is not an error."""
     for name, path in files:
         for row in read_rows(path, name, columns):
-            if row.passages:
-                passages = row.passages
-                problem = None  # it cannot be trained on, but it can still be answered
-            else:
-                passages = (row.context,)
-                problem = row.problem
-            unlabelled = row._replace(context="".join(passages), answers=None, document=None, problem=problem)
+            passages, error = passages_to_answer(row)
             yield InputRow(
                 file=name,
                 place=row.place,
                 id=printable(row.id or row.place),
                 question=printable(row.question),
                 passages=passages,
-                error=row_error(unlabelled),
+                error=error,
+                extras={printable(column): printable(text) for column, text in row.extras.items()},
             )
+
+
+def _output_names(extra_columns: list[str]) -> dict[str, str]:
+    """Name each extra column for the output. One that has the name of an output column gets "input_" before it."""
+    reserved = {*_OUTPUT_COLUMNS, "answers"}
+    taken = reserved | set(extra_columns)
+    names = {}
+    for name in extra_columns:
+        output_name = name
+        if name.lower() in reserved:
+            while output_name in taken:
+                output_name = f"input_{output_name}"
+            taken.add(output_name)
+        names[name] = output_name
+    return names
 
 
 def _require_unambiguous_id(row: InputRow, hash_by_id: dict[str, int]) -> None:

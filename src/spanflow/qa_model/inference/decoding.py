@@ -58,6 +58,19 @@ def best_spans(start_logits: np.ndarray, end_logits: np.ndarray, decoder: Decode
         span_logits[(firsts <= last) & (lasts >= first)] = -np.inf
 
 
+def expected_f1(start_probabilities: np.ndarray, end_probabilities: np.ndarray, span: Span, max_length: int) -> float:
+    """Return the span's mean F1 against every span that could be the right one, weighted by their probabilities.
+
+    Unlike the span's own probability, this stays high when the model is sure of the place but not of the exact edges.
+    """
+    firsts = np.arange(max(span.first - max_length + 1, 0), span.last + 1)
+    lasts = np.arange(span.first, min(span.last + max_length, len(end_probabilities)))
+    overlaps = np.minimum(lasts, span.last) - np.maximum(firsts, span.first)[:, None] + 1
+    lengths = np.abs(lasts - firsts[:, None]) + 1
+    f1 = 2 * np.maximum(overlaps, 0) / (lengths + span.last - span.first + 1)  # 0 if the end comes before the start
+    return float(start_probabilities[firsts] @ f1 @ end_probabilities[lasts])
+
+
 def _span_logits(start_logits: np.ndarray, end_logits: np.ndarray, max_length: int) -> np.ndarray:
     """Return the logit of every span, indexed by [first, last - first]. One that runs past the window gets -inf."""
     width = min(max_length, len(start_logits))

@@ -117,8 +117,7 @@ def _model_card(metadata: BundleMetadata, form: Format, title: str, sections: di
         "## Windows and decoding\n\nspanflow cuts passages into windows and picks spans as below, with sizes in "
         "tokens. Other ways of decoding will score a little differently.\n"
     )
-    config = metadata.reader_config
-    parts.append(_yaml_block(asdict(config) | {"calibration": list(config.calibration)}))
+    parts.append(_yaml_block(asdict(metadata.reader_config)))
     if metadata.int8 and sections:
         parts.append("The scores are those of its int8 form. This folder holds the full model.\n")
     return "\n".join(parts)

@@ -4,10 +4,13 @@ Validation, evaluation, the command line and the served model all answer through
 
 1. `window_logits` cuts each passage into overlapping windows and runs the model on them.
 2. `nbest` decodes each question's windows into candidate spans.
-3. `decide` ranks the candidates, abstains if it should, and calibrates the scores.
+3. `decide` ranks the candidates, calibrates their scores, and abstains if it should.
 """
 
+import logging
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Protocol, Self
 
@@ -22,21 +25,19 @@ from spanflow.qa_model.bundle import (
     wrap_load_errors,
 )
 from spanflow.qa_model.data.tokenization.subword import SubwordTokenizer, longest_input
-from spanflow.qa_model.data.tokens import Tokenizer
+from spanflow.qa_model.data.tokens import Ragged, Tokenizer, Tokens
 from spanflow.qa_model.data.windows import Windows, sliding_windows
+from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.hub import revision_of
-from spanflow.qa_model.inference.answer import Answer, Context, chunks, passages_in, validate_inputs
+from spanflow.qa_model.inference.answer import Answer, Context, chunks, passages_in, validate_inputs, validate_min_score
 from spanflow.qa_model.inference.calibration import calibrated
 from spanflow.qa_model.inference.int8_runtime import Int8Model
-from spanflow.qa_model.inference.postprocess import (
-    Candidate,
-    NBest,
-    WindowLogits,
-    align_logits,
-    by_question,
-    merge_windows,
-)
+from spanflow.qa_model.inference.nbest import NBest
+from spanflow.qa_model.inference.postprocess import WindowLogits, align_logits, by_question, merge_windows
 from spanflow.qa_model.reader_config import ReaderConfig, split_token_budget
+
+log = logging.getLogger(__name__)
+_MAX_TOKENS_PER_CHARACTER = 4  # of a tokenizer that falls back on the bytes of UTF-8
 
 
 class Scorer(Protocol):
@@ -66,6 +67,7 @@ class Reader:
         self.config = config
         self.seen = seen
         self.unknown_data = unknown_data
+        self._has_warned = False
 
     @classmethod
     def load(cls, folder: str | Path, device: str = "auto", full: bool | None = None) -> "Reader":
@@ -109,12 +111,14 @@ class Reader:
         model = Transformer.from_reader(name, revision, tokenizer)
 
         defaults = ReaderConfig()
-        question_tokens, passage_tokens = split_token_budget(longest_input(name, revision), defaults.question)
+        room = longest_input(name, revision)
+        question_tokens, passage_tokens = split_token_budget(room, defaults.question)
         window = min(defaults.window, passage_tokens)
         config = ReaderConfig(
             window=window,
             overlap=min(defaults.overlap, window // 2),
             question=question_tokens,
+            longest_input=room,
             abstain_below=0.0 if abstain else None,
         )
         return cls(model.for_answering(pick_device(device)), config, unknown_data=[f"hf:{name}"])
@@ -123,22 +127,59 @@ class Reader:
         """Return the device's name and the number of parameters."""
         return self.model.describe()
 
-    def answer(self, question: str, context: Context) -> Answer:
-        """Return the best answer in a passage, or in a list of passages."""
-        return self.answer_many([question], [context])[0]
+    def answer(self, question: str, context: Context, *, min_score: float = 0.0) -> Answer:
+        """Return the best answer in a passage, or in a list of passages. It is empty if it scores below `min_score`."""
+        return self.answer_many([question], [context], min_score=min_score)[0]
 
-    def answer_many(self, questions: Sequence[str], contexts: Sequence[Context]) -> list[Answer]:
+    def answer_many(
+        self, questions: Sequence[str], contexts: Sequence[Context], *, min_score: float = 0.0
+    ) -> list[Answer]:
         """Return the best answer to each question, from the context at the same index."""
-        return [answers[0] for answers in self.top_many(questions, contexts, top_k=1)]
+        return [answers[0] for answers in self.top_many(questions, contexts, top_k=1, min_score=min_score)]
 
-    def top(self, question: str, context: Context, top_k: int = 3) -> list[Answer]:
+    def top(self, question: str, context: Context, top_k: int = 3, *, min_score: float = 0.0) -> list[Answer]:
         """Return up to `top_k` answers that do not overlap, best first. If the model abstains, the first is empty."""
-        return self.top_many([question], [context], top_k)[0]
+        return self.top_many([question], [context], top_k, min_score=min_score)[0]
 
-    def top_many(self, questions: Sequence[str], contexts: Sequence[Context], top_k: int = 3) -> list[list[Answer]]:
+    def top_many(
+        self, questions: Sequence[str], contexts: Sequence[Context], top_k: int = 3, *, min_score: float = 0.0
+    ) -> list[list[Answer]]:
         """Return `top` for each question, from the context at the same index."""
+        questions = list(questions)  # a column of a data frame would be looked up by its own index
+        contexts = list(contexts)
+        validate_inputs(questions, contexts, top_k)
+        validate_min_score(min_score)
+        for number, refusal in enumerate(self.refusals(questions), start=1):
+            if refusal:
+                raise SpanflowError(f"Question {number} cannot be answered: {refusal}.")
         nbests = self.nbest(questions, contexts, top_k)
-        return [self.decide(nbest, context, top_k) for nbest, context in zip(nbests, contexts)]
+        return [self.decide(nbest, context, top_k, min_score) for nbest, context in zip(nbests, contexts)]
+
+    def refusals(self, questions: Sequence[str]) -> list[str | None]:
+        """Return, for each question, why the model cannot read it, or None if it can."""
+        limit = self.config.longest_question
+        reasons: list[str | None] = [None] * len(questions)
+        # Few questions have enough characters to be too long, and only those are tokenized.
+        rows = [row for row, text in enumerate(questions) if (len(text) + 1) * _MAX_TOKENS_PER_CHARACTER > limit]
+        if not rows:
+            return reasons
+        lengths = self.model.tokenizer.questions([questions[row] for row in rows]).lengths
+        for row, length in zip(rows, lengths.tolist()):
+            if length <= limit:
+                continue
+            if self.config.longest_input is None:
+                self._warn_of_cut_questions()
+            else:
+                reasons[row] = f"the question has {length:,} tokens, and this model reads at most {limit:,}"
+        return reasons
+
+    def _warn_of_cut_questions(self) -> None:
+        if not self._has_warned:
+            log.warning(
+                "This model reads only the first %d tokens of a question. Train it again to have longer ones read.",
+                self.config.question,
+            )
+        self._has_warned = True
 
     def window_logits(self, questions: Sequence[str], passages: Sequence[str]) -> Iterator[tuple[int, WindowLogits]]:
         """Run the model on each question with the passage at the same index.
@@ -149,18 +190,32 @@ class Reader:
         unique_passages = list(dict.fromkeys(passages))  # many questions share a passage, which is tokenized once
         index_of_passage = {text: index for index, text in enumerate(unique_passages)}
         passage_of_question = np.array([index_of_passage[text] for text in passages])
-        tokens = tokenizer.passages(unique_passages)
+        passage_tokens = tokenizer.passages(unique_passages)
+        question_ids = tokenizer.questions(questions)
 
-        passage_lengths = tokens.ids.lengths[passage_of_question]
-        question_of_window, offsets, lengths = sliding_windows(passage_lengths, self.config.window, self.config.overlap)
+        # All questions of ordinary length are read together. A long one may need smaller windows.
+        rows_by_room = defaultdict(list)
+        for row, length in enumerate(question_ids.lengths.tolist()):
+            rows_by_room[max(length, self.config.question)].append(row)
+        for room, rows in rows_by_room.items():
+            config = self.config.with_room_for(room)
+            yield from self._read(question_ids, passage_tokens, passage_of_question, np.array(rows), config)
+
+    def _read(
+        self, questions: Ragged, tokens: Tokens, passage_of_question: np.ndarray, rows: np.ndarray, config: ReaderConfig
+    ) -> Iterator[tuple[int, WindowLogits]]:
+        """Do `window_logits` for the questions `rows`, with the window sizes of `config`."""
+        passage_lengths = tokens.ids.lengths[passage_of_question[rows]]
+        row_of_window, offsets, lengths = sliding_windows(passage_lengths, config.window, config.overlap)
+        question_of_window = rows[row_of_window]
         windows = Windows(
-            questions=tokenizer.questions(questions),
+            questions=questions,
             passages=tokens.ids,
             question=question_of_window,
             passage=passage_of_question[question_of_window],
             offset=offsets,
             length=lengths,
-            question_tokens=self.config.question,
+            question_tokens=config.question,
         )
         for index, logits in self.model.logits(windows):
             passage = windows.passage[index]
@@ -171,9 +226,6 @@ class Reader:
 
     def nbest(self, questions: Sequence[str], contexts: Sequence[Context], top_k: int = 1) -> Iterator[NBest]:
         """Yield the candidate answers to each question, in order, with up to `top_k` from each window."""
-        questions = list(questions)  # a column of a data frame would be looked up by its own index
-        contexts = list(contexts)
-        validate_inputs(questions, contexts, top_k)
         for rows in chunks(range(len(questions)), context=lambda row: contexts[row]):
             # The model reads pairs of a question and one passage, so a question with three passages makes three.
             pair_origins = []
@@ -191,33 +243,32 @@ class Reader:
                 nbests[row].add(window, passage_number, text=pair_passages[pair], config=self.config, top_k=top_k)
             yield from nbests.values()
 
-    def decide(self, found: NBest, context: Context, top_k: int = 1) -> list[Answer]:
+    def decide(self, found: NBest, context: Context, top_k: int = 1, min_score: float = 0.0) -> list[Answer]:
         """Turn one question's candidates into up to `top_k` answers. If the model abstains, the first is empty.
 
         This does not run the model, so validation can try another threshold or calibration on the same candidates.
         """
-        candidates = found.best(top_k, shared_score=self.config.shared_score)
-        threshold = self.config.abstain_below
-        below_threshold = threshold is not None and found.score_diff < threshold
-        if below_threshold or not candidates:
-            no_answer = Candidate(logit=np.inf, passage=0, start=0, end=0, probability=found.no_answer_probability)
-            candidates.insert(0, no_answer)
-
+        config = self.config
         passages = passages_in(context)
         answers = []
-        probability = 1.0
-        for candidate in candidates[:top_k]:
-            # Candidates are ranked by logit, so a later one can be likelier in its own window. Scores must not rise.
-            probability = min(probability, candidate.probability)
-            answer = Answer(
-                answer=passages[candidate.passage][candidate.start : candidate.end],
-                start=candidate.start,
-                end=candidate.end,
-                score=calibrated(probability, *self.config.calibration),
-                passage=candidate.passage,
-            )
-            answers.append(answer)
-        return answers
+        for candidate in found.best(top_k, config):
+            text = passages[candidate.passage][candidate.start : candidate.end]
+            score = calibrated(candidate.score, *config.calibration)
+            answers.append(Answer(text, candidate.start, candidate.end, score, candidate.passage))
+        if not answers or (config.abstain_below is not None and found.score_diff < config.abstain_below):
+            score = calibrated(found.no_answer_score(config), *config.calibration_of(""))
+            answers.insert(0, Answer("", start=0, end=0, score=score))
+
+        best, *others = answers[:top_k]
+        if best.score < min_score:
+            return [Answer("", start=0, end=0, score=best.score)]
+        kept = [best]
+        for answer in others:
+            if answer.score < min_score:
+                break
+            # Candidates are ranked by logit, so a later one can score more in its own window. Scores must not rise.
+            kept.append(replace(answer, score=min(answer.score, kept[-1].score)))
+        return kept
 
 
 class Ensemble(Reader):
@@ -237,6 +288,11 @@ class Ensemble(Reader):
         """Return the names of the members' devices, and their total number of parameters."""
         devices, parameters = zip(*(member.describe() for member in self.members))
         return " and ".join(dict.fromkeys(devices)), sum(parameters)
+
+    def refusals(self, questions: Sequence[str]) -> list[str | None]:
+        """Return the first reason that any member has to refuse each question."""
+        by_member = [member.refusals(questions) for member in self.members]
+        return [next(filter(None, reasons), None) for reasons in zip(*by_member)]
 
     def window_logits(self, questions: Sequence[str], passages: Sequence[str]) -> Iterator[tuple[int, WindowLogits]]:
         """Yield one window for each question, which covers its whole passage, since members cut windows differently."""

@@ -8,9 +8,23 @@ import numpy as np
 from spanflow.qa_model.data.questions import QuestionSet
 from spanflow.qa_model.evaluation.metrics import SquadScores, squad_scores
 from spanflow.qa_model.inference.calibration import fit_calibration
-from spanflow.qa_model.inference.postprocess import NBest
+from spanflow.qa_model.inference.nbest import NBest
 from spanflow.qa_model.inference.reader import Reader
 from spanflow.qa_model.reader_config import ReaderConfig
+
+
+def starting_config(config: ReaderConfig, start: ReaderConfig | None, has_unanswerable: bool) -> ReaderConfig:
+    """Return `config` with the threshold and calibration that `validate` should lean on.
+
+    `start` is the config of the trained reader that training starts from, if there is one. `has_unanswerable` is
+    whether any training or validation question is.
+    """
+    start = start or ReaderConfig()
+    threshold = (start.abstain_below or 0.0) if has_unanswerable else None
+    config = replace(config, abstain_below=threshold)
+    if start.score_estimates != config.score_estimates:
+        return config
+    return replace(config, calibration=start.calibration, no_answer_calibration=start.no_answer_calibration)
 
 
 def validate(reader: Reader, questions: QuestionSet) -> tuple[SquadScores, ReaderConfig]:

@@ -5,11 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from spanflow.qa_model.errors import SpanflowError
+from spanflow.qa_model.evaluation.metrics import ABSTENTION_SCORES
 from spanflow.qa_model.inference import export
 from spanflow.tasks.registry.model_ref import ModelRef
 from spanflow.tasks.registry.versions import Version
 
-_CARD_SCORES = ("f1", "exact_match", "total", "calibration_error", "seen_questions")
+_CARD_SCORES = ("f1", "exact_match", "total", *ABSTENTION_SCORES, "calibration_error", "seen_questions")
 
 
 def export_model(model: ModelRef, out: Path, export_format: export.Format) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from spanflow.data.sources import readable
 from spanflow.qa_model.data.formats import Columns
 from spanflow.qa_model.data.formats.writers import output_format
 from spanflow.qa_model.errors import SpanflowError, redact
-from spanflow.qa_model.inference.batch import OFFICIAL, BatchPredictor
+from spanflow.qa_model.inference.batch import OFFICIAL, BatchPredictor, Counts
 from spanflow.tasks.registry.model_ref import ModelRef
 
 
@@ -21,25 +21,28 @@ def predict(
     top_k: int,
     abstain: bool,
     columns: Columns,
-    offload: Callable[[ModelRef, BatchPredictor, bool], Path | None] | None = None,
+    offload: Callable[[ModelRef, BatchPredictor, bool], tuple[Path, Counts] | None] | None = None,
+    min_score: float = 0.0,
 ) -> dict[str, Any]:
     """Write the answers to `out`, and return counts. `offload` may have another machine write them, and say where."""
     if not sources:
         raise SpanflowError("There is nothing to predict: `data` names no source.")
     out_format = output_format(out, also=[OFFICIAL])
     with destination(out, sources) as out_path, readable(sources, test=True) as files:
-        predictor = BatchPredictor(files, columns, out_format, top_k)
+        predictor = BatchPredictor(files, columns, out_format, top_k, min_score)
         predictor.validate()
         written_elsewhere = offload(model, predictor, abstain) if offload else None
         if written_elsewhere:
-            shutil.copyfile(written_elsewhere, out_path)
+            their_file, counts = written_elsewhere
+            shutil.copyfile(their_file, out_path)
         else:
-            predictor.write(model.reader(abstain, characters=predictor.characters), out_path)
+            counts = predictor.write(model.reader(abstain, characters=predictor.characters), out_path)
     return {
         "model": model.label,
         "out": redact(out),
-        "total": predictor.total,
-        "answered": predictor.total - predictor.failed,
-        "failed": predictor.failed,
-        "errors": [issue._asdict() for issue in predictor.errors],
+        "total": counts.total,
+        "answered": counts.total - counts.failed,
+        "empty": counts.empty,
+        "failed": counts.failed,
+        "errors": counts.errors,
     }

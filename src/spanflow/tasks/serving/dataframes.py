@@ -17,23 +17,22 @@ _MLFLOW_TYPES: dict[type, DataType] = {str: DataType.string, int: DataType.long,
 _ANSWER_COLUMNS = {name: _MLFLOW_TYPES[python_type] for name, python_type in ANSWER_FIELDS.items()}
 _ANSWER_OBJECT = Object([Property(name, data_type) for name, data_type in _ANSWER_COLUMNS.items()])
 
-SIGNATURE = ModelSignature(
-    inputs=Schema(
-        [
-            ColSpec("string", "question"),
-            ColSpec("string", "context", required=False),
-            # As an Array, MLflow would pad every passage to the longest, and refuse a row without any.
-            ColSpec(AnyType(), "contexts", required=False),
-        ]
-    ),
-    outputs=Schema(
-        [
-            *(ColSpec(data_type, name) for name, data_type in _ANSWER_COLUMNS.items()),
-            ColSpec(Array(_ANSWER_OBJECT), "answers", required=False),
-        ]
-    ),
-    params=ParamSchema([ParamSpec("top_k", DataType.long, default=1)]),
-)
+
+def signature(min_score: float = 0.0) -> ModelSignature:
+    """Describe requests and responses. `min_score` applies to a request that does not give its own."""
+    inputs = [
+        ColSpec("string", "question"),
+        ColSpec("string", "context", required=False),
+        # As an Array, MLflow would pad every passage to the longest, and refuse a row without any.
+        ColSpec(AnyType(), "contexts", required=False),
+    ]
+    outputs = [ColSpec(data_type, name) for name, data_type in _ANSWER_COLUMNS.items()]
+    outputs.append(ColSpec(Array(_ANSWER_OBJECT), "answers", required=False))
+    params = [ParamSpec("top_k", DataType.long, default=1), ParamSpec("min_score", DataType.double, default=min_score)]
+    return ModelSignature(Schema([*inputs]), Schema([*outputs]), ParamSchema(params))
+
+
+SIGNATURE = signature()
 
 
 class FrameReader:
@@ -45,8 +44,9 @@ class FrameReader:
     def predict(self, frame: pd.DataFrame, params: dict[str, Any] | None = None) -> pd.DataFrame:
         """Each row has a `question`, and either a `context` or a list of `contexts`."""
         top_k = (params or {}).get("top_k", 1)
+        min_score = (params or {}).get("min_score", 0.0)
         try:
-            answers_by_row = self.reader.top_many(list(frame["question"]), _contexts(frame), top_k)
+            answers_by_row = self.reader.top_many(_questions(frame), _contexts(frame), top_k, min_score=min_score)
         except SpanflowError as error:
             raise MlflowException.invalid_parameter_value(str(error)) from None
         columns = list(_ANSWER_COLUMNS)
@@ -54,6 +54,17 @@ class FrameReader:
             columns.append("answers")
         records = [as_record(answers, top_k) for answers in answers_by_row]
         return pd.DataFrame(records, index=frame.index, columns=columns)
+
+
+def _questions(frame: pd.DataFrame) -> list[Any]:
+    questions = list(frame["question"])
+    for number, question in enumerate(questions, start=1):
+        if isinstance(question, list | np.ndarray):
+            raise SpanflowError(
+                f"Record {number} has a list for its question, but a record holds one question. "
+                "Send a record for each question."
+            )
+    return questions
 
 
 def _contexts(frame: pd.DataFrame) -> list[Any]:

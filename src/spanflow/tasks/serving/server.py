@@ -9,8 +9,9 @@ from typing import Any
 from mlflow.models import Model
 from mlflow.pyfunc import PyFuncModel, scoring_server
 
+from spanflow.qa_model.inference.answer import validate_min_score
 from spanflow.tasks.registry.model_ref import ModelRef
-from spanflow.tasks.serving.dataframes import SIGNATURE, FrameReader
+from spanflow.tasks.serving.dataframes import FrameReader, signature
 
 log = logging.getLogger(__name__)
 
@@ -49,10 +50,13 @@ class HotReloadingModel(FrameReader):
 
 
 @contextmanager
-def serving_app(requested: str, name: str, every: float, abstain: bool) -> Iterator[tuple[Any, HotReloadingModel]]:
+def serving_app(
+    requested: str, name: str, every: float, abstain: bool, min_score: float = 0.0
+) -> Iterator[tuple[Any, HotReloadingModel]]:
     """Yield the web application and the model that answers in it. The alias is checked `every` so many seconds."""
+    validate_min_score(min_score)
     model = HotReloadingModel(requested, name, abstain)
-    metadata = Model(signature=SIGNATURE, flavors={"python_function": {"loader_module": __name__}})
+    metadata = Model(signature=signature(min_score), flavors={"python_function": {"loader_module": __name__}})
     app = scoring_server.init(PyFuncModel(metadata, model))
     app.get("/model")(model.describe)
     stop = threading.Event()

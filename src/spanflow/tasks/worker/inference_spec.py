@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shutil
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -58,6 +59,7 @@ class InferenceSpec(BaseModel):
             "columns": predictor.columns,
             "ending": predictor.ending,
             "top_k": predictor.top_k,
+            "min_score": predictor.min_score,
             "abstain": abstain,
         }
         result_key = _predict_key(model, questions_key, settings)
@@ -102,10 +104,14 @@ def _predict_key(model: ModelRef, questions_key: CacheKey, settings: dict[str, A
     )
 
 
-def _predict(model: ModelRef, questions: StageOutput[list[list[str]]], settings: dict[str, Any], out: Path) -> None:
+def _predict(
+    model: ModelRef, questions: StageOutput[list[list[str]]], settings: dict[str, Any], out: Path
+) -> dict[str, Any]:
+    """Write the predictions into the folder `out`, and return their counts."""
     from spanflow.qa_model.inference.batch import BatchPredictor
 
     files = [(label, questions.path / relative_path) for label, relative_path in questions.metadata]
-    predictor = BatchPredictor(files, settings["columns"], settings["ending"], settings["top_k"])
+    predictor = BatchPredictor(files, settings["columns"], settings["ending"], settings["top_k"], settings["min_score"])
     predictor.validate()
-    predictor.write(model.reader(abstain=settings["abstain"]), out / PREDICTIONS_FILE)
+    counts = predictor.write(model.reader(abstain=settings["abstain"]), out / PREDICTIONS_FILE)
+    return asdict(counts)

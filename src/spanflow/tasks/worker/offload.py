@@ -31,7 +31,7 @@ from spanflow.tasks.worker.inference_spec import PREDICTIONS_FILE, InferenceSpec
 from spanflow.workspace import Workspace
 
 if TYPE_CHECKING:
-    from spanflow.qa_model.inference.batch import BatchPredictor
+    from spanflow.qa_model.inference.batch import BatchPredictor, Counts
 
 log = logging.getLogger(__name__)
 _DEPLOYMENT = "answer/gpu"
@@ -70,15 +70,19 @@ def evaluate(models: Sequence[ModelRef], test_set: EvalSet) -> bool:
     return bool(outputs)
 
 
-def predict(model: ModelRef, predictor: BatchPredictor, abstain: bool) -> Path | None:
-    """Have the pool write the file of predictions, if that would be slow here. Return the file if it did."""
+def predict(model: ModelRef, predictor: BatchPredictor, abstain: bool) -> tuple[Path, Counts] | None:
+    """Have the pool write the file of predictions, if that would be slow here. Return the file and counts if it did."""
+    from spanflow.qa_model.inference.batch import Counts
+
     if not deployment.id:
         return None
     outputs = _run_on_pool_if_quicker(
         seconds_here=seconds_to_read(predictor.characters, model.gpu_parameters()),
         make_specs=lambda: [InferenceSpec.to_predict(model, predictor, abstain)],
     )
-    return outputs[0].path / PREDICTIONS_FILE if outputs else None
+    if not outputs:
+        return None
+    return outputs[0].path / PREDICTIONS_FILE, Counts(**outputs[0].metadata)
 
 
 def _run_on_pool_if_quicker(
