@@ -10,11 +10,13 @@ from spanflow.cli import output
 from spanflow.cli.options import MODEL_HELP, ColumnOverrides, Data, Json, Name
 from spanflow.cli.output import Result
 from spanflow.qa_model.errors import redact
+from spanflow.qa_model.evaluation.metrics import describe_abstention
 
 Reason = Annotated[str | None, Option(help="A reason to record in the promotion history.")]
 
 _HISTORY_ENTRIES_SHOWN = 10
 _VERDICTS = {"better": "is better than", "worse": "is worse than", "tie": "ties with"}
+_SCORE_TITLES = {"f1": "F1", "exact_match": "EM", "answer_rate": "% answered"}
 # What a comparison shows of each model, by its key in the result. A file of predictions has only the first.
 _MODEL_FIELDS = {
     "exact_match": "exact match",
@@ -41,7 +43,7 @@ def promote(
 ) -> None:
     """Make a version the champion, the one in service.
 
-    It is not tested first. If a rollback put automatic promotion on hold, this resumes it.
+    It is not tested first, but its files are checked. If a rollback put automatic promotion on hold, this resumes it.
     """
     from spanflow.tasks.registry import champion
 
@@ -63,19 +65,7 @@ def _show_registry(result: Result) -> None:
         output.print_line(f"No model named {result['name']!r} is registered.")
         return
 
-    version_rows = [
-        [
-            version["version"],
-            ", ".join(version["aliases"]),
-            version.get("preset"),
-            version.get("f1"),
-            version.get("exact_match"),
-            version.get("total"),
-            _format_time(version["created"]),
-        ]
-        for version in result["versions"]
-    ]
-    output.print_table(["version", "alias", "preset", "F1", "EM", "test size", "created (UTC)"], version_rows)
+    _show_versions(result["versions"])
 
     history_rows = [
         [_format_time(entry["at"]), entry["version"], entry["outcome"], entry["by"], entry["reason"]]
@@ -91,6 +81,36 @@ def _show_registry(result: Result) -> None:
         )
 
 
+def _show_versions(versions: list[Result]) -> None:
+    """List the versions with their scores on one test set, the latest, since those on different ones do not compare."""
+    scores = [version["on_latest_test"] or {} for version in versions]
+    shown = {key: title for key, title in _SCORE_TITLES.items() if any(key in each for each in scores)}
+    rows = [
+        [
+            version["version"],
+            ", ".join(version["aliases"]),
+            version.get("preset"),
+            *(version_scores.get(key) for key in shown),
+            version.get("train_questions"),
+            _format_time(version["created"]),
+        ]
+        for version, version_scores in zip(versions, scores)
+    ]
+    output.print_table(["version", "alias", "model", *shown.values(), "trained on", "created (UTC)"], rows)
+    if not shown:
+        return
+
+    latest = next(version for version in reversed(versions) if version["on_latest_test"])
+    note = f"Scores are on the {latest['total']:,} test questions of version {latest['version']}."
+    if not all(scores):
+        note += f" For a version that has none here, run `spanflow compare VERSION {latest['version']}`."
+    output.print_line(note)
+    for version, version_scores in zip(versions, scores):
+        if "answer_rate" in version_scores and (version["aliases"] or version is latest):
+            output.print_line(f"Version {version['version']}: {describe_abstention(version_scores)}")
+    output.print_line("")
+
+
 def _format_time(iso_time: str) -> str:
     """Shorten an ISO 8601 time to the form 2026-01-31 09:30."""
     return iso_time[:16].replace("T", " ")
@@ -101,14 +121,18 @@ def compare(
     b: Annotated[str, Argument(help="What to compare with the baseline, given in the same ways.")],
     data: Data = None,
     out: Annotated[str | None, Option(metavar="FILE", help="Also write the HTML report to this file.")] = None,
+    slices: Annotated[
+        list[str] | None, Option("--slice", metavar="COLUMN", help="Also group the questions by this column of yours.")
+    ] = None,
     overrides: ColumnOverrides = None,
     name: Name = DEFAULT_NAME,
     as_json: Json = False,
 ) -> None:
     """Compare two models, question by question.
 
-    The questions are those of --data, or else B's test set, or else A's. A paired significance test says whether B is
-    better, worse or tied. An HTML report is logged to MLflow.
+    The questions are those of --data, or else B's test set, or else A's. Those on passages that either model has learnt
+    are left out. A paired significance test says whether B is better, worse or tied. An HTML report is logged to
+    MLflow.
     """
     from spanflow.data.outputs import destination
     from spanflow.qa_model.overrides import column_overrides
@@ -118,7 +142,7 @@ def compare(
     # Opened before the comparison, so that a bad --out is refused before any model has run.
     out_file = destination(out, [a, b, *sources]) if out else nullcontext()
     with out_file as path:
-        result, html = compare(a, b, data=sources, name=name, columns=column_overrides(overrides))
+        result, html = compare(a, b, data=sources, name=name, columns=column_overrides(overrides), slices=slices or [])
         if path:
             path.write_text(html, encoding="utf-8")
     if out:
@@ -127,6 +151,8 @@ def compare(
 
 
 def _show_comparison(result: Result) -> None:
+    from spanflow.qa_model.settings import GateSettings
+
     a = result["a"]
     b = result["b"]
 
@@ -152,12 +178,29 @@ def _show_comparison(result: Result) -> None:
     verdict = f"{b['label']} {_VERDICTS[result['verdict']]} {a['label']}"
     interval = _format_interval(result["interval"])
     output.print_line(f"{verdict}: {result['delta_f1']:+.2f} F1 (95% interval {interval}).", style="bold")
+    if result["verdict"] == "tie" and result["p_better"] <= GateSettings().alpha:
+        output.print_line(
+            f"That is by a two-sided test (p = {result['p']:.3f}). The gate asks only whether B is ahead, "
+            f"and by default its one-sided test (p = {result['p_better']:.3f}) counts this as a gain."
+        )
     output.print_line(
         f"By exact match, B fixes {len(result['fixed']):,} questions that A got wrong, "
         f"and breaks {len(result['broken']):,} that A got right."
     )
-    output.warn_of_seen_questions(a)
-    output.warn_of_seen_questions(b)
+    if result["improved"] or result["worsened"]:
+        output.print_line(
+            f"On the questions that neither gets exactly right, B's F1 is higher on {len(result['improved']):,} "
+            f"and lower on {len(result['worsened']):,}. The report and --json list them."
+        )
+    for side in (a, b):
+        if describe_abstention(side):
+            output.print_line(f"{side['label']}: {describe_abstention(side)}")
+    for side in (a, b):
+        if side["seen_questions"]:
+            learnt = f"{side['label']} has learnt from the passages of {side['seen_questions']:,} questions."
+            output.print_line(learnt, style="yellow")
+    if result["left_out"]:
+        output.print_line(f"So {result['left_out']:,} questions are left out of all these figures.", style="yellow")
     output.print_line(f"Report: {result.get('out', result['report'])}")
 
 

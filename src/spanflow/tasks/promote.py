@@ -3,9 +3,11 @@
 The gate's rules are in `qa_model/evaluation/gate.py`. This stage gets them their evidence, and records the decision.
 """
 
+from __future__ import annotations
+
 import logging
-from dataclasses import asdict, dataclass
-from typing import Literal
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 from prefect.runtime import flow_run
 
@@ -13,6 +15,7 @@ from spanflow.qa_model.files import value_digest
 from spanflow.qa_model.settings import GateSettings
 from spanflow.tasks.cache.outputs import Corpus, EvalSet
 from spanflow.tasks.registry import tracking
+from spanflow.tasks.registry.champion import require_intact, shown_scores
 from spanflow.tasks.registry.history import History, HistoryEntry
 from spanflow.tasks.registry.model_ref import ModelRef
 from spanflow.tasks.registry.notify import announce
@@ -20,6 +23,10 @@ from spanflow.tasks.registry.predictions import cached_evaluation, model_report
 from spanflow.tasks.registry.versions import Version, get_aliases, get_version
 from spanflow.tasks.stage import stage
 from spanflow.tasks.worker import offload
+
+if TYPE_CHECKING:
+    from spanflow.qa_model.evaluation.gate import Labels
+    from spanflow.qa_model.evaluation.report import ModelReport
 
 log = logging.getLogger(__name__)
 
@@ -36,13 +43,11 @@ class Decision:
 
 @dataclass(frozen=True)
 class _Verdict:
-    """The gate's part of a `HistoryEntry`."""
+    """The gate's decision, and the results of the champion and the challenger if it came to comparing them."""
 
-    outcome: Literal["promoted", "held"]
+    promoted: bool
     reason: str
-    delta_f1: float | None = None
-    interval: tuple[float, float] | None = None
-    during_hold: bool = False
+    sides: tuple[ModelReport, ModelReport] | None = None
 
 
 @stage("promote", retry=True)
@@ -59,18 +64,30 @@ def promote(version: Version, corpus: Corpus, settings: GateSettings) -> Decisio
         # On a retry this run's entry may be there already, if MLflow failed just after writing it.
         entry = _entry_of_this_run(history, case)
         while not entry:
+            history.replace_deleted_champion()
             champion = history.champion if "champion" in get_aliases(version.name) else None
             earlier_reason = _earlier_decision(history, version, champion, case)
             if earlier_reason:
                 return Decision(promoted=False, champion=champion, reason=earlier_reason, cached=True)
             if history.hold:
-                reason = "a rollback holds promotion until the next `spanflow promote`"
-                verdict = _Verdict("held", reason, during_hold=True)
+                verdict = _Verdict(False, "a rollback holds promotion until the next `spanflow promote`")
             else:
                 champion_version = get_version(version.name, champion) if champion else None
                 verdict = _judge(version, champion_version, test_set, settings)
+            if verdict.promoted and any(earlier.version == version.number for earlier in history.entries):
+                require_intact(version)  # it was registered by an earlier run, and may have been judged from the cache
+            client.log_text(version.run_id, _report(version, verdict, test_set, settings), "gate.html")
             history.append(
-                HistoryEntry(version=version.number, by="gate", case=case, flow_run=flow_run.id, **asdict(verdict))
+                HistoryEntry(
+                    outcome="promoted" if verdict.promoted else "held",
+                    version=version.number,
+                    reason=verdict.reason,
+                    by="gate",
+                    case=case,
+                    during_hold=bool(history.hold),
+                    flow_run=flow_run.id,
+                    **_measurements(verdict, champion, test_set),
+                )
             )
             entry = _entry_of_this_run(history, case)
 
@@ -102,45 +119,71 @@ def _judge(challenger: Version, champion: Version | None, test_set: EvalSet, set
     from spanflow.qa_model.evaluation import gate
 
     evaluation = cached_evaluation(ModelRef.from_version(challenger), test_set)
-    objection = gate.below_floor(evaluation.f1, settings)
+    objection = gate.below_floor(evaluation.f1, settings) or gate.no_better_than_never_answering(evaluation.results())
     if objection:
-        return _Verdict("held", objection)
+        return _Verdict(False, objection)
     if not champion:
-        return _Verdict("promoted", "there was no champion")
+        return _Verdict(True, "there was no champion")
 
-    # A warm start brings along its parent's data, so only models with the same start can be compared in size.
-    if challenger.tags.get("start") in (None, champion.tags.get("start")):
-        objection = gate.shrunk(int(champion.tag("train_questions")), int(challenger.tag("train_questions")), settings)
+    # A start that the user names brings along its own data, so sizes can be compared only if it is the same start.
+    labels = gate.Labels(int(champion.tag("train_questions")), int(challenger.tag("train_questions")))
+    if "start_chosen" in challenger.tags or challenger.tags.get("start") in (None, champion.tags.get("start")):
+        objection = gate.shrunk(labels, settings)
         if objection:
-            return _Verdict("held", objection)
-    return _judge_on_questions(challenger, champion, test_set, settings)
+            return _Verdict(False, objection)
+    return _judge_on_questions(challenger, champion, labels, test_set, settings)
 
 
-def _judge_on_questions(challenger: Version, champion: Version, test_set: EvalSet, settings: GateSettings) -> _Verdict:
+def _judge_on_questions(
+    challenger: Version, champion: Version, labels: Labels, test_set: EvalSet, settings: GateSettings
+) -> _Verdict:
     """Compare the two question by question: on the challenger's test set, and then on the champion's."""
-    from spanflow.qa_model.evaluation import gate, report
+    from spanflow.qa_model.evaluation import gate
     from spanflow.qa_model.evaluation.paired import PairedResults
+    from spanflow.qa_model.evaluation.slices import own_slice_table
 
     models = [ModelRef.from_version(champion), ModelRef.from_version(challenger)]
     offload.evaluate(models, test_set)
-    reports = [model_report(model, test_set) for model in models]
-    html = report.render(test_set.questions(), reports, report.comparison(*reports))
-    with tracking.connect() as client:
-        client.log_text(challenger.run_id, html, "gate.html")
-
-    paired = PairedResults(reports[0].results, reports[1].results).unseen()
-    objection = gate.on_own_test(paired, settings)
+    a, b = (model_report(model, test_set) for model in models)
+    paired = PairedResults(a.results, b.results, own_slice_table(test_set.questions(), settings.slices))
+    objection = gate.on_own_test(paired, settings, labels)
     if not objection and champion.tag("test") != test_set.digest:
         with champion.test_set() as champions_test_set:
             offload.evaluate(models, champions_test_set)
             results = [cached_evaluation(model, champions_test_set).results() for model in models]
-        objection = gate.on_champions_test(PairedResults(*results), settings)
+        objection = gate.on_champions_test(PairedResults(results[0], results[1]), settings)
+    reason = objection or gate.grounds(paired, settings, labels, champion=f"version {champion.number}")
+    return _Verdict(promoted=not objection, reason=reason, sides=(a, b))
 
-    difference = paired.difference() if paired.passages else {}
-    delta_f1 = difference.get("delta_f1")
-    interval = difference.get("interval")
-    if objection:
-        return _Verdict("held", objection, delta_f1, interval)
-    verb = "beats" if settings.rule == "better" else "is not worse than"
-    reason = f"it {verb} version {champion.number} ({paired.delta:+.1f} F1 on {paired.passages:,} passages)"
-    return _Verdict("promoted", reason, delta_f1, interval)
+
+def _measurements(verdict: _Verdict, champion: int | None, test_set: EvalSet) -> dict[str, Any]:
+    """What the history keeps of the comparison, if there was one."""
+    from spanflow.qa_model.evaluation.paired import PairedResults
+
+    if not verdict.sides:
+        return {}
+    a, b = verdict.sides
+    unseen = PairedResults(a.results, b.results).unseen()
+    if not unseen.passages:
+        return {}
+    difference = unseen.difference()
+    measured = {"delta_f1": difference["delta_f1"], "interval": difference["interval"], "against": champion}
+    if len(unseen.a) == len(a.results):  # otherwise the two scores on the whole test set are no fair comparison
+        measured |= {"test_set": test_set.digest, "champion_scores": shown_scores(a.summary())}
+    return measured
+
+
+def _report(version: Version, verdict: _Verdict, test_set: EvalSet, settings: GateSettings) -> str:
+    """The page that gives the decision and its reason, above the evidence."""
+    from spanflow.qa_model.evaluation import report
+    from spanflow.qa_model.evaluation.slices import own_slice_table
+
+    questions = test_set.questions()
+    decision = report.GateDecision(verdict.promoted, verdict.reason)
+    if verdict.sides:
+        compared = report.comparison(*verdict.sides, own_slices=own_slice_table(questions, settings.slices))
+        if compared:
+            return report.render(questions, list(verdict.sides), compared, decision=decision)
+    evaluation = cached_evaluation(ModelRef.from_version(version), test_set)
+    alone = report.ModelReport(label=str(version), results=evaluation.results(), facts=evaluation.metadata.cost)
+    return report.render(questions, [alone], decision=decision)

@@ -1,6 +1,6 @@
 """Two models' results on the same questions, compared question by question."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -18,18 +18,27 @@ class PairedResults:
 
     a: pl.DataFrame
     b: pl.DataFrame
+    own_slices: pl.DataFrame = field(default_factory=pl.DataFrame)  # from `own_slice_table`, if there are any
 
     def filter(self, mask: pl.Series) -> Self:
-        return type(self)(self.a.filter(mask), self.b.filter(mask))
+        own_slices = self.own_slices.filter(mask) if self.own_slices.width else self.own_slices
+        return type(self)(self.a.filter(mask), self.b.filter(mask), own_slices)
+
+    @property
+    def seen(self) -> pl.Series:
+        """Whether either model is known to have learnt from each question's passage."""
+        return self.a["seen"].fill_null(False) | self.b["seen"].fill_null(False)
 
     def unseen(self) -> Self:
-        """Leave out the questions on passages that either model is known to have learnt from."""
-        seen = self.a["seen"].fill_null(False) | self.b["seen"].fill_null(False)
-        return self.filter(~seen)
+        """Leave out the questions that either model has `seen`."""
+        return self.filter(~self.seen)
 
     def slices(self) -> list[tuple[str, str, Self]]:
         """Return the kind, the name and the results of each slice that has questions."""
-        return [(kind, name, self.filter(mask)) for kind, name, mask in results.slices(self.a)]
+        masks = results.slices(self.a)
+        for column in self.own_slices:
+            masks += [(column.name, name, column == name) for name in column.unique().sort()]
+        return [(kind, name, self.filter(mask)) for kind, name, mask in masks]
 
     @property
     def passage_ids(self) -> np.ndarray:
@@ -58,13 +67,26 @@ class PairedResults:
         """Return the one-sided p-value for B being worse than A."""
         return sign_flip_p_value(-self.differences(), self.passage_ids)
 
-    def fixed(self) -> list[int]:
-        """Return the rows where B has an exact match and A does not."""
-        return np.flatnonzero(self.differences("exact_match") > 0).tolist()
+    def p_different(self) -> float:
+        """Return the two-sided p-value."""
+        return min(2 * min(self.p_better(), self.p_worse()), 1.0)
 
-    def broken(self) -> list[int]:
-        """Return the rows where A has an exact match and B does not."""
-        return np.flatnonzero(self.differences("exact_match") < 0).tolist()
+    def verdict(self) -> str:
+        """Return "better", "worse" or "tie" for B, by the two-sided test."""
+        if self.p_different() > _VERDICT_ALPHA:
+            return "tie"
+        return "better" if self.delta > 0 else "worse"
+
+    def changes(self) -> dict[str, list[int]]:
+        """Return the rows whose score has changed.
+
+        B has `fixed` or `broken` those where only one model has an exact match. The rest are `improved` or
+        `worsened`.
+        """
+        exact_match = self.differences("exact_match")
+        partial = np.where(exact_match == 0, self.differences(), 0)
+        masks = {"fixed": exact_match > 0, "broken": exact_match < 0, "improved": partial > 0, "worsened": partial < 0}
+        return {change: np.flatnonzero(mask).tolist() for change, mask in masks.items()}
 
     def difference(self) -> dict[str, Any]:
         """Return both mean F1 scores, and their difference with its 95% confidence interval."""
@@ -77,22 +99,15 @@ class PairedResults:
         }
 
     def summary(self) -> dict[str, Any]:
-        """Return the whole comparison, as `spanflow compare --json` has it. The verdict is from a two-sided test."""
-        p_value = min(2 * min(self.p_better(), self.p_worse()), 1.0)
-        if p_value > _VERDICT_ALPHA:
-            verdict = "tie"
-        elif self.delta > 0:
-            verdict = "better"
-        else:
-            verdict = "worse"
+        """Return the whole comparison, as `spanflow compare --json` has it."""
         exact_match_differences = self.differences("exact_match")
         return {
             **self.difference(),
-            "verdict": verdict,
-            "p": p_value,
+            "verdict": self.verdict(),
+            "p": self.p_different(),
+            "p_better": self.p_better(),
             "delta_exact_match": float(exact_match_differences.mean()),
             "exact_match_interval": bootstrap_interval(exact_match_differences, self.passage_ids),
             "slices": [{"by": kind, "slice": name, **pair.difference()} for kind, name, pair in self.slices()],
-            "fixed": self.a["id"].gather(self.fixed()).to_list(),
-            "broken": self.a["id"].gather(self.broken()).to_list(),
+            **{change: self.a["id"].gather(rows).to_list() for change, rows in self.changes().items()},
         }

@@ -3,10 +3,10 @@
 import base64
 import io
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 
 from spanflow.qa_model.data.questions import Question, QuestionSet
 from spanflow.qa_model.evaluation import results
+from spanflow.qa_model.evaluation.metrics import describe_abstention
 from spanflow.qa_model.evaluation.paired import PairedResults
 
 _TEMPLATE = Path(__file__).with_name("report.html")
@@ -22,6 +23,7 @@ _MAX_EXAMPLES = 25  # in each group of questions
 _CONTEXT_CHARACTERS = 300  # how much of the passage is shown before and after an answer
 _COLOURS = ("#b45309", "#2563eb")  # of models A and B, as in the template. A model that is shown alone is B.
 _HISTOGRAM_BINS = 40  # at most, roughly
+_MAX_MARKED_POINTS = 50
 _CURVE_LABELS = {"loss": "loss", "gradient_norm": "gradient norm", "validation_f1": "validation F1"}
 
 
@@ -40,25 +42,57 @@ class ModelReport:
         return {"label": self.label, **results.summary(self.results), **self.facts}
 
 
-def comparison(a: ModelReport, b: ModelReport) -> dict[str, Any]:
-    """Return the paired comparison of two models, a summary of each, and the settings in which they differ."""
+class GateDecision(NamedTuple):
+    """What the gate decided about model B, for the top of the page."""
+
+    promoted: bool
+    reason: str
+
+
+def comparison(a: ModelReport, b: ModelReport, own_slices: pl.DataFrame | None = None) -> dict[str, Any]:
+    """Return the paired comparison of two models, a summary of each, and the settings in which they differ.
+
+    Questions on passages that either has learnt are left out, and counted. If that is all of them, the result is empty.
+    """
+    unseen = PairedResults(a.results, b.results, pl.DataFrame(own_slices)).unseen()
+    if not unseen.passages:
+        return {}
     differing_settings = {}
     if a.settings and b.settings:
         for name in sorted(a.settings | b.settings):
             if a.settings.get(name) != b.settings.get(name):
                 differing_settings[name] = [a.settings.get(name), b.settings.get(name)]
-    paired_summary = PairedResults(a.results, b.results).summary()
-    return {**paired_summary, "a": a.summary(), "b": b.summary(), "differs": differing_settings}
+    return {
+        **unseen.summary(),
+        "left_out": len(a.results) - len(unseen.a),
+        "a": replace(a, results=unseen.a).summary() | {"seen_questions": _seen_questions(a)},
+        "b": replace(b, results=unseen.b).summary() | {"seen_questions": _seen_questions(b)},
+        "differs": differing_settings,
+    }
 
 
-def render(questions: QuestionSet, sides: list[ModelReport], compared: dict[str, Any] | None = None) -> str:
+def _seen_questions(model: ModelReport) -> int | None:
+    return None if model.results["seen"].has_nulls() else int(model.results["seen"].sum())
+
+
+def render(
+    questions: QuestionSet,
+    sides: list[ModelReport],
+    compared: dict[str, Any] | None = None,
+    decision: GateDecision | None = None,
+) -> str:
     """Return the HTML for one model, or for two. With two, `compared` must be their `comparison`."""
     if compared:
         a, b = sides
-        models = {"a": a, "b": b}
-        summaries = {"a": compared["a"], "b": compared["b"]}
         pair = PairedResults(a.results, b.results)
-        rows_by_group = {"Fixed": pair.fixed(), "Broken": pair.broken()}
+        questions = questions.take((~pair.seen).arg_true())
+        pair = pair.unseen()
+        models = {"a": replace(a, results=pair.a), "b": replace(b, results=pair.b)}
+        summaries = {"a": compared["a"], "b": compared["b"]}
+        changes = pair.changes()
+        rows_by_group = {
+            change.title(): rows for change, rows in changes.items() if rows or change in ("fixed", "broken")
+        }
     else:
         (model,) = sides
         models = {"b": model}
@@ -73,6 +107,9 @@ def render(questions: QuestionSet, sides: list[ModelReport], compared: dict[str,
         examples[title] = (len(rows), shown)
 
     plots = {}
+    trade_offs = [results.precision_coverage(model.results) for model in models.values()]
+    if any(map(len, trade_offs)):
+        plots["Precision against coverage, as --min-score falls"] = plot_precision_coverage(trade_offs)
     curves = [model.curve for model in models.values()]
     if any(curves):
         histograms = [model.histograms for model in models.values()]
@@ -84,6 +121,8 @@ def render(questions: QuestionSet, sides: list[ModelReport], compared: dict[str,
     return template.render(
         models=summaries,
         compared=compared,
+        decision=decision,
+        abstention={name: describe_abstention(summary) for name, summary in summaries.items()},
         plots={title: base64.b64encode(png).decode() for title, png in plots.items()},
         examples=examples,
     )
@@ -129,6 +168,22 @@ def _split_at_spans(context: str, spans: dict[str, tuple[int, int]]) -> list[tup
             text = f"{after_previous_span} … {before_next_span}"
         pieces.append((text, " ".join(names)))
     return pieces
+
+
+def plot_precision_coverage(models: Sequence[pl.DataFrame]) -> bytes:
+    """Return a PNG of one or two models' `precision_coverage`, with the `--min-score` of each point beside it."""
+    figure = Figure(figsize=(10, 3), layout="constrained")
+    precision_axes, score_axes = figure.subplots(nrows=1, ncols=2, sharex=True)
+    for curve, colour in zip(models, _COLOURS[-len(models) :]):
+        marker = "." if len(curve) < _MAX_MARKED_POINTS else None
+        precision_axes.plot(curve["coverage"], curve["precision"], color=colour, marker=marker, clip_on=False)
+        score_axes.plot(curve["coverage"], curve["min_score"], color=colour, marker=marker, clip_on=False)
+    coverage = "coverage: % of the questions answered"
+    precision_axes.set(xlabel=coverage, ylabel="precision: F1 of those answers", xlim=(0, 100), ylim=(0, 100))
+    score_axes.set(xlabel=coverage, ylabel="--min-score for that coverage", ylim=(0, 1))
+    for axes in figure.axes:
+        axes.grid(color="#e5e7eb")
+    return _to_png(figure)
 
 
 def plot_histograms(models: Sequence[Mapping[str, Any] | None]) -> bytes:

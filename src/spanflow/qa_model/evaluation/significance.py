@@ -4,6 +4,9 @@ Both resample whole passages, since the questions on one passage tend to go righ
 so the same answers always give the same decision.
 """
 
+from math import ceil, log2
+from statistics import NormalDist
+
 import numpy as np
 
 _BOOTSTRAP_RESAMPLES = 2_000
@@ -37,6 +40,15 @@ def sign_flip_p_value(differences: np.ndarray, passage_ids: np.ndarray) -> float
         swapped_gain = swapped @ sums
         at_least_as_large += int((swapped_gain <= 1e-9).sum())
     return (1 + at_least_as_large) / (1 + _PERMUTATION_RESAMPLES)
+
+
+def passages_needed(differences: np.ndarray, passage_ids: np.ndarray, alpha: float) -> int:
+    """Estimate on how many passages like these `sign_flip_p_value` would reach `alpha`. The mean must be positive."""
+    sums, _ = _totals_by_passage(differences, passage_ids)
+    z_score = sums.sum() / np.sqrt(np.square(sums).sum())
+    by_size = (NormalDist().inv_cdf(1 - alpha) / z_score) ** 2
+    by_count = -log2(alpha) / np.count_nonzero(sums)  # each passage that differs can at most halve the p-value
+    return ceil(len(sums) * max(by_size, by_count))
 
 
 def _totals_by_passage(values: np.ndarray, passage_ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

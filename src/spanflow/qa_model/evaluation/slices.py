@@ -1,10 +1,14 @@
 """Slices: groups of questions, such as all the "why" questions, whose scores are reported and gated separately."""
 
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Sequence
+
+import polars as pl
 
 from spanflow.qa_model.data.questions import QuestionSet
 from spanflow.qa_model.data.text import words
+from spanflow.qa_model.errors import SpanflowError
 
 # Each kind of slice, with the names of its slices. Every question is in one slice of each kind.
 SLICES = {
@@ -15,6 +19,7 @@ SLICES = {
 # The most words in each length slice but the last.
 _ANSWER_LENGTH_LIMITS = [0, 1, 3, 7]
 _PASSAGE_LENGTH_LIMITS = [100, 150, 300]
+_MAX_OWN_SLICES = 30  # of one column, since it may be an id or free text
 
 
 def slice_columns(questions: QuestionSet) -> dict[str, list[str]]:
@@ -26,6 +31,28 @@ def slice_columns(questions: QuestionSet) -> dict[str, list[str]]:
         "answer_length": [_answer_length_slice(answers) for answers in questions.answers],
         "passage_length": [passage_slices[passage] for passage in passage_of_question],
     }
+
+
+def own_slice_table(questions: QuestionSet, columns: Sequence[str]) -> pl.DataFrame:
+    """Return the same for columns of the user's own data, where each of the commonest values is a slice."""
+    require_columns(questions, columns)
+    slices = {}
+    for column in columns:
+        values = [question.extras.get(column, "").strip() or "(blank)" for question in questions.questions]
+        commonest = {value for value, _ in Counter(values).most_common(_MAX_OWN_SLICES)}
+        slices[column] = [value if value in commonest else "(other)" for value in values]
+    return pl.DataFrame(slices)
+
+
+def require_columns(questions: QuestionSet, columns: Sequence[str]) -> None:
+    """Raise SpanflowError if no question has one of the columns."""
+    present = {column for question in questions.questions for column in question.extras}
+    for column in columns:
+        if column not in present:
+            others = (
+                f"Their other columns are {', '.join(sorted(present))}." if present else "They have no other column."
+            )
+            raise SpanflowError(f"The test questions have no column {column!r} to slice by. {others}")
 
 
 def _question_type(question: str) -> str:

@@ -10,6 +10,7 @@ from spanflow.qa_model.data.formats import Columns, read_predictions
 from spanflow.qa_model.data.questions import QuestionSet
 from spanflow.qa_model.errors import SpanflowError, redact
 from spanflow.qa_model.evaluation import report, results
+from spanflow.qa_model.evaluation.slices import own_slice_table
 from spanflow.tasks.cache.local import cache_lease
 from spanflow.tasks.cache.outputs import EvalSet
 from spanflow.tasks.commands.evaluate import questions_to_score
@@ -27,20 +28,28 @@ def compare(
     name: str,
     columns: Columns,
     offload: Callable[[Sequence[ModelRef], EvalSet], object] | None = None,
+    slices: Sequence[str] = (),
 ) -> tuple[dict[str, Any], str]:
     """Return the summary and the HTML report, which MLflow also keeps.
 
     Without `data`, the questions are B's test set, or failing that A's. `offload` may have another machine put the
-    models' answers in the cache first.
+    models' answers in the cache first. `slices` are columns of the data to group the questions by.
     """
     tracking.check_name(name)
     contenders = [_resolve(a, name), _resolve(b, name)]
     with _test_set(contenders, data, columns) as test_set:
+        questions = test_set.questions()
+        own_slices = own_slice_table(questions, slices)
         if offload:
             offload([contender for contender in contenders if isinstance(contender, ModelRef)], test_set)
-        questions = test_set.questions()
         reports = [_report(contender, test_set, questions) for contender in contenders]
-    summary = report.comparison(*reports)
+    summary = report.comparison(reports[0], reports[1], own_slices)
+    if not summary:
+        learners = " or ".join(dict.fromkeys(side.label for side in reports if side.results["seen"].any()))
+        raise SpanflowError(
+            f"{learners} has learnt from the passages of all {len(questions):,} questions, so they cannot show which "
+            "model is better. Give questions on other passages with --data."
+        )
     html = report.render(questions, reports, summary)
     run_id, report_address = _log_to_mlflow(name, reports, summary, html)
     return {**summary, "run_id": run_id, "report": redact(report_address)}, html

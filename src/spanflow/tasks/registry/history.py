@@ -17,7 +17,7 @@ from pydantic_core import from_json
 
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.tasks.registry import tracking
-from spanflow.tasks.registry.versions import find_registered_model, get_aliases
+from spanflow.tasks.registry.versions import find_registered_model, get_aliases, list_versions
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -41,10 +41,13 @@ class HistoryEntry(BaseModel):
     reason: str
     by: Literal["gate", "hand"] = "hand"
     case: str | None = None  # a digest of the version, test set and rules, so that the gate judges them only once
-    during_hold: bool = False
+    during_hold: bool = False  # such an entry neither starts nor lifts a hold
     flow_run: str | None = None
     delta_f1: float | None = None
     interval: tuple[float, float] | None = None
+    against: int | None = None  # the champion that the gate compared it with
+    test_set: str | None = None  # the digest of the questions that `champion_scores` are on
+    champion_scores: dict[str, float] | None = None
     at: datetime = Field(default_factory=lambda: datetime.now(UTC).replace(microsecond=0))
     id: str = Field(default_factory=_short_id)  # makes entries differ, as MLflow lets an equal value be written twice
 
@@ -123,10 +126,28 @@ class History:
     @property
     def hold(self) -> HistoryEntry | None:
         """The rollback that is stopping automatic promotion, if no promotion by hand has followed it."""
-        moves = [entry for entry in self.entries if entry.outcome != "held"]
+        moves = [entry for entry in self.entries if entry.outcome != "held" and not entry.during_hold]
         if moves and moves[-1].outcome == "rolled back":
             return moves[-1]
         return None
+
+    def remaining_champions(self) -> list[int]:
+        """The `lineage`, without the versions that have been deleted in MLflow."""
+        existing = {version.number for version in list_versions(self.name)}
+        return [number for number in self.lineage if number in existing]
+
+    def replace_deleted_champion(self) -> None:
+        """If the champion has been deleted in MLflow, make the last one that remains stand in."""
+        while self.champion and "champion" not in get_aliases(self.name):
+            remaining = self.remaining_champions()
+            if not remaining or remaining[-1] == self.champion:
+                return
+            reason = f"it stands in for version {self.champion}, which was deleted"
+            self.append(
+                HistoryEntry(
+                    outcome="promoted", version=remaining[-1], reason=reason, by="gate", during_hold=bool(self.hold)
+                )
+            )
 
     def append(self, entry: HistoryEntry) -> bool:
         """Add the entry, and move the alias to match.

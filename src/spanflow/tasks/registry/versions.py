@@ -114,7 +114,8 @@ def get_version(name: str, number_or_alias: str | int) -> Version:
     if number not in versions:
         latest_numbers = list(versions)[-_MAX_VERSIONS_SUGGESTED:]
         choices = ", ".join(str(choice) for choice in [*aliases, *latest_numbers])
-        raise SpanflowError(f"{name} has no version or alias {number_or_alias!r}. It has {choices}.")
+        hint = " `spanflow versions` shows why, and `spanflow promote` names a champion." if text == "champion" else ""
+        raise SpanflowError(f"{name} has no version or alias {number_or_alias!r}. It has {choices}.{hint}")
     return versions[number]
 
 
