@@ -1,48 +1,82 @@
-"""Platt scaling, which turns a span's softmax probability into the probability that it is an exact match.
+"""Platt scaling, which turns a model's raw score into an estimate of how right the answer is.
 
-A calibration is a slope and an intercept, applied to the log odds.
+A calibration is a slope and an intercept, applied to the log odds. An outcome is how right an answer was, from 0 to 1.
 """
 
 import numpy as np
 
-_L2_PENALTY = 1.0  # pulls a fit towards leaving scores unchanged, which matters only with few questions
-_FIT_STEPS = 500
-_MIN_SLOPE = 0.01  # a positive slope keeps the order of answers
+from spanflow.qa_model.reader_config import UNCALIBRATED, Calibration
+
+# How hard a fit is pulled towards the start's slope and intercept, which matters only with few questions.
+_PENALTY = np.diag([3.0, 1.0])
+_MIN_SLOPE = 0.25  # keeps the order of answers, and keeps their scores far enough apart to choose between
+_FOLDS = 5
+_MAX_FIT_STEPS = 500
+_FIT_TOLERANCE = 1e-4
 _BINS = 10
 
 
-def calibrated(probability: float, slope: float, intercept: float) -> float:
-    """Apply a calibration to a raw probability."""
-    return float(_sigmoid(slope * _log_odds(float(probability)) + intercept))
+def calibrated(raw_score: float, slope: float, intercept: float) -> float:
+    """Apply a calibration to a raw score."""
+    return float(_calibrate(float(raw_score), (slope, intercept)))
 
 
 def uncalibrated(score: float, slope: float, intercept: float) -> float:
-    """Return the raw probability behind a score: the inverse of `calibrated`."""
+    """Return the raw score behind a score: the inverse of `calibrated`."""
     return calibrated(score, 1 / slope, -intercept / slope)
 
 
-def fit_calibration(probabilities: np.ndarray, right: np.ndarray) -> tuple[float, float]:
-    """Fit the slope and intercept by logistic regression. `right` is 1 for an exact match, and otherwise 0.
+def fit_calibration(raw_scores: np.ndarray, outcomes: np.ndarray, start: Calibration = UNCALIBRATED) -> Calibration:
+    """Return a calibration that leans on `start`, or `start` itself unless the new one helps.
 
-    This is Newton's method with a fixed upper bound in place of the Hessian, so that its steps cannot diverge.
+    To help, it must lower the calibration error, and also the squared error on questions that it was not fitted to.
     """
-    features = np.stack([_log_odds(probabilities), np.ones(len(right))], axis=1)
-    hessian_bound = features.T @ features / 4 + _L2_PENALTY * np.eye(2)
-    identity = np.array([1.0, 0.0])  # the calibration that changes nothing
-    weights = identity.copy()
-    for _ in range(_FIT_STEPS):
-        residuals = _sigmoid(features @ weights) - right
-        gradient = features.T @ residuals + _L2_PENALTY * (weights - identity)
-        weights -= np.linalg.solve(hessian_bound, gradient)
-    slope, intercept = weights.tolist()
-    return max(slope, _MIN_SLOPE), intercept
+    if len(outcomes) < _FOLDS:
+        return start
+    fold_of = np.arange(len(outcomes)) % _FOLDS
+    held_out_scores = np.empty(len(outcomes))
+    for fold in range(_FOLDS):
+        held_out = fold_of == fold
+        calibration = _logistic_regression(raw_scores[~held_out], outcomes[~held_out], start)
+        held_out_scores[held_out] = _calibrate(raw_scores[held_out], calibration)
+
+    fitted = _logistic_regression(raw_scores, outcomes, start)
+    start_scores = _calibrate(raw_scores, start)
+    if np.square(held_out_scores - outcomes).sum() >= np.square(start_scores - outcomes).sum():
+        return start
+    if calibration_error(_calibrate(raw_scores, fitted), outcomes) >= calibration_error(start_scores, outcomes):
+        return start
+    return fitted
 
 
-def calibration_error(scores: np.ndarray, right: np.ndarray) -> float:
-    """Return the expected calibration error in percent: the mean gap between score and accuracy, in ten equal bins."""
+def calibration_error(scores: np.ndarray, outcomes: np.ndarray) -> float:
+    """Return the expected calibration error in percent: the mean gap between score and outcome, in ten equal bins."""
     bins = np.minimum(scores * _BINS, _BINS - 1).astype(int)
-    gaps = np.abs(np.bincount(bins, weights=scores - right))
+    gaps = np.abs(np.bincount(bins, weights=scores - outcomes))
     return float(100 * gaps.sum() / len(scores))
+
+
+def _logistic_regression(raw_scores: np.ndarray, outcomes: np.ndarray, start: Calibration) -> Calibration:
+    """Fit by Newton's method, with a fixed upper bound in place of the Hessian so that its steps cannot diverge."""
+    features = np.stack([_log_odds(raw_scores), np.ones(len(outcomes))], axis=1)
+    inverse_hessian = np.linalg.inv(features.T @ features / 4 + _PENALTY)
+    along_slope = inverse_hessian[0] / inverse_hessian[0, 0]  # moves the slope by 1, and the intercept to suit
+    weights = np.array(start)
+    for _ in range(_MAX_FIT_STEPS):
+        residuals = _sigmoid(features @ weights) - outcomes
+        gradient = features.T @ residuals + _PENALTY @ (weights - start)
+        moved = weights - inverse_hessian @ gradient
+        moved += max(_MIN_SLOPE - moved[0], 0) * along_slope
+        if np.abs(moved - weights).max() < _FIT_TOLERANCE:
+            break
+        weights = moved
+    slope, intercept = weights.tolist()
+    return slope, intercept
+
+
+def _calibrate(raw_scores: np.ndarray | float, calibration: Calibration) -> np.ndarray:
+    slope, intercept = calibration
+    return _sigmoid(slope * _log_odds(raw_scores) + intercept)
 
 
 def _log_odds(probability: np.ndarray | float) -> np.ndarray:
