@@ -2,6 +2,9 @@
 
 Both resample whole passages, since the questions on one passage tend to go right and wrong together. Both are seeded,
 so the same answers always give the same decision.
+
+They do not use scipy.stats, which refuses a test set of one passage, and whose permutation test is far slower on a
+large one.
 """
 
 import numpy as np

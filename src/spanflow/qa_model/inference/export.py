@@ -77,7 +77,7 @@ def _write_onnx(bundle: Path, path: Path) -> None:
             input_names=input_names,
             output_names=_ONNX_OUTPUTS,
             dynamic_axes={name: {0: "batch", 1: "tokens"} for name in (*input_names, *_ONNX_OUTPUTS)},
-            dynamo=False,
+            dynamo=False,  # this exporter is deprecated, but the dynamo one takes about ten times as long
         )
         expected_logits = np.array(model(*check_batch.values()))
     error = np.abs(_run_onnx(path, check_batch) - expected_logits).max()
