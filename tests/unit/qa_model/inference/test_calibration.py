@@ -1,0 +1,17 @@
+"""Platt scaling."""
+
+import numpy as np
+
+from spanflow.qa_model.inference.calibration import calibrated, calibration_error, fit_calibration
+
+
+def test_calibration_corrects_overconfidence_on_held_out_questions():
+    rng = np.random.default_rng(0)
+    true_probability = rng.uniform(0.05, 0.95, 6000)
+    is_right = rng.random(6000) < true_probability
+    overconfident = true_probability**3 / (true_probability**3 + (1 - true_probability) ** 3)
+
+    slope, intercept = fit_calibration(overconfident[:3000], is_right[:3000])
+    corrected = np.array([calibrated(score, slope, intercept) for score in overconfident[3000:]])
+    assert calibration_error(overconfident[3000:], is_right[3000:]) > 10
+    assert calibration_error(corrected, is_right[3000:]) < 3
