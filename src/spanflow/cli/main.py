@@ -2,6 +2,7 @@
 
 import gc
 import sys
+from collections.abc import Callable
 
 from typer import Typer
 
@@ -19,7 +20,7 @@ To try it: spanflow train --data sample --model tiny
 """
 
 # In the order that --help lists them.
-COMMANDS = [
+COMMANDS: list[Callable[..., None]] = [
     training.train,
     training.prepare,
     tuning.sweep,
