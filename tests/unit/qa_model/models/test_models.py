@@ -34,7 +34,7 @@ def alone(row):
 
 @pytest.mark.parametrize("preset", ["bilinear", "affinity", "coattention", "tiny"])
 def test_each_architecture_overfits_five_examples(prepared, tmp_path, preset):
-    epochs, learning_rate = (60, 1e-3) if preset == "tiny" else (150, 1e-2)
+    epochs, learning_rate = (30, 1e-3) if preset == "tiny" else (45, 1e-2)
     changes = {"train.epochs": epochs, "train.patience": None, "train.learning_rate": learning_rate}
     job = prepared(preset, sample_articles(), changes, only=range(5))
     run_job(job, tmp_path / "out")

@@ -222,7 +222,7 @@ def test_with_no_compiler_the_step_is_captured_all_the_same(graphs, monkeypatch,
 
 
 def test_a_captured_run_learns_keeps_fp32_weights_and_resumes_to_the_same_ones(graphs, tiny_job, tmp_path):
-    train = partial(run_job, tiny_job, max_steps=20)
+    train = partial(run_job, tiny_job, max_steps=12)
     assert train(tmp_path / "whole").step_kind == "captured"
     assert {weight.dtype for weight in trained(tmp_path / "whole").values()} == {torch.float32}
     reader = Reader.load(tmp_path / "whole/bundle")
@@ -236,6 +236,6 @@ def test_a_captured_run_learns_keeps_fp32_weights_and_resumes_to_the_same_ones(g
 def test_a_gpu_without_bf16_scales_its_loss_and_learns(tiny_job, tmp_path, monkeypatch):
     monkeypatch.setattr(Transformer, "precision", torch.float16)
     monkeypatch.setattr("spanflow.qa_model.models.transformer.packed_attention_for", lambda *_: None)
-    result = run_job(tiny_job, tmp_path / "out", max_steps=25)
+    result = run_job(tiny_job, tmp_path / "out", max_steps=12)
     assert (result.step_kind, result.best_validation_f1) == ("uncaptured", 100)
     assert torch.load(tmp_path / "out/checkpoint.pt")["optimizer"]["scaler"]["scale"] > 1

@@ -38,8 +38,10 @@ def test_the_graph_gives_nearly_the_logits_of_the_full_model(family):
 
 @pytest.fixture(scope="module")
 def job(tmp_path_factory):
-    articles = [article(number, words=60) for number in range(400)]
-    job, _ = prepare_job(tmp_path_factory.mktemp("job"), "tiny", articles, ENOUGH_FOR_INT8)
+    """It has just over the 200 validation questions that an int8 model must be checked on."""
+    changes = {"ingest.validation": 0.45, "train.max_steps": 14}
+    articles = [article(number, words=60) for number in range(260)]
+    job, _ = prepare_job(tmp_path_factory.mktemp("job"), "tiny", articles, changes)
     return job
 
 

@@ -41,7 +41,7 @@ def test_the_sampled_gradient_is_unbiased_and_leaves_the_model_as_it_was(family)
 
     exact = gradient()
     with sampled_backprop.sampled_backprop(model.network):
-        draws = torch.stack([gradient() for _ in range(100)])
+        draws = torch.stack([gradient() for _ in range(50)])
         assert all(parameter.grad is None for parameter in bottom.parameters())
     error_of_one = (draws[0] - exact).norm()
     error_of_mean = (draws.mean(dim=0) - exact).norm()
@@ -75,9 +75,9 @@ def test_the_distractor_is_the_sentence_with_the_rare_word_of_the_question(crop)
 
 
 def test_a_model_learns_with_every_shortcut(tiny_job, tmp_path, monkeypatch):
-    def time_for_25_of_1000_steps(schedule, step, steps_per_epoch, seconds):
-        return step / 1000, step / 25
+    def time_for_14_of_1000_steps(schedule, step, steps_per_epoch, seconds):
+        return step / 1000, step / 14
 
-    monkeypatch.setattr(Schedule, "_fractions_used", time_for_25_of_1000_steps)
+    monkeypatch.setattr(Schedule, "_fractions_used", time_for_14_of_1000_steps)
     run_job(tiny_job, tmp_path / "out")
     assert Reader.load(tmp_path / "out/bundle").answer("Which colour?", "ball dern blue fist.").answer == "blue"

@@ -1,11 +1,11 @@
-import signal
+from functools import partial
 
 import pytest
 
+from spanflow.qa_model.files import read_json
 from spanflow.qa_model.training.sweep_pruning import SweepPruner
 from spanflow.qa_model.training.trainer import TrainState
 from tests.support.data import run_job
-from tests.support.runs import ctrl_c_at_step_7, on_sigint
 
 
 def state_at(fraction_done, f1):
@@ -36,13 +36,21 @@ def test_a_finished_run_is_recorded_at_every_rung_and_not_pruned():
 
 
 def test_a_resumed_trial_keeps_its_rungs_and_is_pruned_where_it_would_have_been(affinity_job, tmp_path):
-    def train(out, on_step=None):
-        result = run_job(affinity_job, tmp_path / out, on_step, prune_thresholds=[0, 0, 101], max_steps=16)
-        return result.pruned, result.steps, result.rungs
+    train = partial(run_job, affinity_job, prune_thresholds=[0, 0, 101], max_steps=16, checkpoint_seconds=0)
 
-    whole = pruned, steps, rungs = train("whole")
-    assert (pruned, steps, len(rungs)) == (True, 12, 3)
-    assert rungs[0] < rungs[1]  # so a first rung that was forgotten, and measured again later, would show
-    with pytest.raises(KeyboardInterrupt), on_sigint(signal.default_int_handler):
-        train("broken", ctrl_c_at_step_7)
-    assert train("broken") == whole
+    def crash_after_the_first_rung(state):
+        if state.step == 5:
+            raise InterruptedError
+
+    def validated_steps(out):
+        return [point["step"] for point in read_json(out / "curve.json") if "validation_f1" in point]
+
+    whole = train(tmp_path / "whole")
+    with pytest.raises(InterruptedError):
+        train(tmp_path / "broken", crash_after_the_first_rung)
+    resumed = train(tmp_path / "broken")
+    for result in (whole, resumed):
+        assert (result.pruned, result.steps, len(result.rungs)) == (True, 12, 3)
+    assert resumed.rungs == whole.rungs
+    # A rung that was forgotten would be validated again at step 6.
+    assert validated_steps(tmp_path / "broken") == validated_steps(tmp_path / "whole")
