@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from spanflow.cli import output
 from spanflow.cli.options import SOURCE_HELP, ColumnOverrides, Eval, Json
@@ -12,8 +12,9 @@ from spanflow.cli.output import Result
 # The lists in the result of `check`, in the order that they are shown.
 _ISSUE_TITLES = {
     "rejections": "Rejected questions, which cannot be used",
+    "skips": "Questions that their annotators skipped or rejected",
     "contradictions": "Repeated questions whose answers disagree",
-    "overlaps": "Questions whose passage is also in the test set",
+    "overlaps": "Questions whose passage is also in the test or validation set",
     "duplicates": "Repeated questions whose answers agree",
     "repairs": "Answers that were repaired to match the passage",
 }
@@ -35,13 +36,15 @@ def check(
     """Check labelled data for problems, without training.
 
     It counts the questions, lists the rows that are broken, repeated or also in the test set, and shows how a training
-    run would split the data.
+    run would split the data. Its exit status is 1 if a run would refuse the data.
     """
     from spanflow.qa_model.overrides import ingest_settings
     from spanflow.tasks.commands.check import check_sources
 
     result = check_sources(sources=sources, test=eval or [], settings=ingest_settings(overrides), out=out)
     output.emit(result, as_json, _show_check)
+    if result["stops"]:
+        raise Exit(1)
 
 
 def _show_check(result: Result) -> None:
@@ -64,7 +67,9 @@ def _show_check(result: Result) -> None:
 
 def score(
     gold: Annotated[str, Argument(help=f"The questions with their right answers. {SOURCE_HELP}")],
-    predictions: Annotated[Path, Argument(help="A JSON file that maps each question id to its predicted answer text.")],
+    predictions: Annotated[
+        Path, Argument(help="A file from `predict`, or a JSON file that maps each question id to its answer's text.")
+    ],
     overrides: ColumnOverrides = None,
     as_json: Json = False,
 ) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from spanflow.qa_model.data.formats import Columns, columns_of
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.presets import PRESETS
 from spanflow.qa_model.settings import IngestSettings, Settings
@@ -14,6 +15,8 @@ from spanflow.qa_model.settings import IngestSettings, Settings
 # "train.epochs=3", a list of those, {"train.epochs": 3} or {"train": {"epochs": 3}}
 Overrides = str | list[str] | dict[str, Any]
 _COLUMNS_PREFIX = "ingest.columns."
+_READING_SETTINGS = (_COLUMNS_PREFIX, "ingest.no_answer", "ingest.answer_labels")
+_LISTS_OF_NAMES = ("ingest.no_answer", "ingest.answer_labels", "gate.slices")
 
 
 def resolve_settings(preset: str, changes: Overrides | None = None) -> Settings:
@@ -27,7 +30,7 @@ def resolve_settings(preset: str, changes: Overrides | None = None) -> Settings:
     for name, value in (PRESETS[preset] | flatten(changes)).items():
         if name in known_names:
             stage, _, field = name.partition(".")
-            values[stage][field] = value
+            values[stage][field] = _as_names(value) if name in _LISTS_OF_NAMES else value
         elif name.startswith(_COLUMNS_PREFIX):
             values["ingest"]["columns"][name.removeprefix(_COLUMNS_PREFIX)] = value
         else:
@@ -38,17 +41,18 @@ def resolve_settings(preset: str, changes: Overrides | None = None) -> Settings:
         raise _invalid_value_error(error) from None
 
 
-def ingest_settings(changes: Overrides | None, only: str = "ingest") -> IngestSettings:
-    """The ingest settings, for a command that only reads files. An override outside the prefix `only` is an error."""
+def ingest_settings(changes: Overrides | None, only: tuple[str, ...] = ("ingest.",)) -> IngestSettings:
+    """The ingest settings, for a command that only reads files. An override with no prefix in `only` is an error."""
     for name in flatten(changes):
-        if not name.startswith(f"{only}."):
-            raise SpanflowError(f"{name} has no effect here: this command takes only {only} settings.")
+        if not name.startswith(only):
+            taken = ", ".join(prefix.removesuffix(".") for prefix in only)
+            raise SpanflowError(f"{name} has no effect here: this command takes only {taken} settings.")
     return resolve_settings("fast", changes).ingest
 
 
-def column_overrides(changes: Overrides | None) -> dict[Any, str]:
-    """The user's column names by role, for a command that takes no settings but `ingest.columns.*`."""
-    return ingest_settings(changes, only="ingest.columns").columns
+def column_overrides(changes: Overrides | None) -> Columns:
+    """How the user's labels are written, for a command that takes no other settings."""
+    return columns_of(ingest_settings(changes, only=_READING_SETTINGS))
 
 
 def flatten(changes: Overrides | Mapping[str, Any] | None, prefix: str = "") -> dict[str, Any]:
@@ -78,9 +82,19 @@ def parse_value(name: str, text: str) -> Any:
     if name.startswith(_COLUMNS_PREFIX):
         return text
     try:
-        return json.loads(text)
+        value = json.loads(text)
     except ValueError:
         return text
+    return text if name in _LISTS_OF_NAMES and not isinstance(value, list) else value
+
+
+def _as_names(value: Any) -> Any:
+    """A list of names, from a list or from one text with commas between them. A name can look like a number."""
+    if isinstance(value, str | int):
+        return [name.strip() for name in str(value).split(",") if name.strip()]
+    if isinstance(value, list):
+        return [str(name) if isinstance(name, int) else name for name in value]
+    return value
 
 
 def _unknown_name_error(kind: str, name: str, known_names: Iterable[str]) -> SpanflowError:

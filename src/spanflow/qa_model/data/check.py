@@ -1,29 +1,23 @@
 """Checking every labelled answer against its passage.
 
-Each question is either kept or rejected with a reason. An answer is repaired where possible, since exports often lose
-its offset or change its characters.
+Each question is either kept or rejected with a reason. An answer is repaired where possible.
 """
 
-import re
-import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
-from spanflow.qa_model.data.formats import Columns, Files, Row, read_rows
+from spanflow.qa_model.data.formats import Columns, Files, Row
+from spanflow.qa_model.data.locate import locate
 from spanflow.qa_model.data.questions import Question, QuestionSet
 from spanflow.qa_model.data.text import has_surrogate
+from spanflow.qa_model.data.votes import Settled, Vote, settle
 from spanflow.qa_model.errors import SpanflowError
 
-# The two kinds of repair.
-MOVED = "the offset was moved to the nearest occurrence of the answer"
-RESPELT = "the passage's own spelling of the answer was taken"
-
-_UNLABELLED = "it has no answer and is not marked is_impossible (name an answer column with ingest.columns.answer)"
-_TO_PLAIN_PUNCTUATION = str.maketrans({**dict.fromkeys('‘’‚`´′“”„«»"', "'"), **dict.fromkeys("‐‑‒–—―−", "-")})
-_IGNORED_CATEGORIES = ("Mn", "Cf")  # Unicode's combining marks and invisible formatting characters
+_HALF_A_CHARACTER = "it holds half of a Unicode surrogate pair"
+_passage_has_surrogate = lru_cache(maxsize=4)(has_surrogate)  # a long passage is searched once, not for each question
 
 
 class Origin(NamedTuple):
@@ -43,14 +37,6 @@ class Issue(NamedTuple):
     reason: str
 
 
-class AnswerSpan(NamedTuple):
-    """The characters `start:end` of a passage where an answer was found."""
-
-    start: int
-    end: int
-    repair: str | None = None  # MOVED or RESPELT, if the label was not right as given
-
-
 @dataclass
 class CheckResult:
     """The questions that passed the check, and an issue for each that was repaired or rejected."""
@@ -59,6 +45,8 @@ class CheckResult:
     origins: list[Origin] = field(default_factory=list)  # one for each kept question
     repaired: list[Issue] = field(default_factory=list)
     rejected: list[Issue] = field(default_factory=list)
+    skipped: list[Issue] = field(default_factory=list)  # by their annotators; these do not count as rejected
+    votes: list[Sequence[Vote]] = field(default_factory=list)  # of each kept question that has more than one
 
     def issue(self, row: int, reason: str) -> Issue:
         """Make an issue about the kept question with this row number."""
@@ -82,6 +70,8 @@ class CheckResult:
         total = len(self.kept) + len(self.rejected)
         if self.kept and len(self.rejected) <= most_rejected * total:
             return
+        if not self.rejected:
+            raise SpanflowError(f"All {len(self.skipped):,} questions were skipped or rejected by their annotators.")
         reason, count = Counter(issue.reason for issue in self.rejected).most_common(1)[0]
         first = next(issue for issue in self.rejected if issue.reason == reason)
         raise SpanflowError(
@@ -97,51 +87,39 @@ def check(files: Files, columns: Columns | None = None, to_score: bool = False) 
     `to_score` is for a test set, where a question is kept even if its answer is not in the passage.
     """
     result = CheckResult()
-    for name, path in files:
-        for row in _merged(read_rows(path, name, columns)):
-            question, reason = _check_row(row, to_score)
+    for settled in settle(files, columns):
+        row = settled.row
+        question, reason = _check_question(settled, to_score)
+        if question:
+            result.kept.questions.append(question)
+            result.origins.append(Origin(settled.file, row.place, row.document))
+            if len(settled.votes) > 1:
+                result.votes.append(settled.votes)
+        if reason:
+            issue = Issue(file=settled.file, place=printable(row.place), id=row.id and printable(row.id), reason=reason)
             if question:
-                result.kept.questions.append(question)
-                result.origins.append(Origin(name, row.place, row.document))
-            if reason:
-                issue = Issue(file=name, place=row.place, id=row.id and printable(row.id), reason=reason)
-                if question:
-                    result.repaired.append(issue)
-                else:
-                    result.rejected.append(issue)
+                result.repaired.append(issue)
+            elif settled.is_skipped:
+                result.skipped.append(issue)
+            else:
+                result.rejected.append(issue)
     return result
 
 
-def _merged(rows: Iterable[Row]) -> Iterator[Row]:
-    """One row for each question. It is unanswerable if most of its rows say so."""
-    groups: dict[object, list[Row]] = {}
-    for row in rows:
-        is_labelled = row.answers is not None
-        groups.setdefault((row.id, row.question, row.context) if is_labelled else row.place, []).append(row)
-    for group in groups.values():
-        if len(group) == 1:
-            yield group[0]
-        elif 2 * sum(not row.answers for row in group) > len(group):
-            yield group[0]._replace(answers=())
-        else:
-            yield group[0]._replace(answers=tuple(label for row in group for label in row.answers or ()))
-
-
-def _check_row(row: Row, to_score: bool) -> tuple[Question | None, str | None]:
-    """Return (the question, its repair if any) for a row that is kept, and (None, the reason) for one that is not."""
-    error = row_error(row)
+def _check_question(settled: Settled, to_score: bool) -> tuple[Question | None, str | None]:
+    """Return (the question, its repair if any) for one that is kept, and (None, the reason) for one that is not."""
+    row = settled.row
+    error = row_error(row) or settled.problem
     if error:
         return None, error
-    if row.answers is None:
-        return None, _UNLABELLED
 
     answers = []
     not_found = []
     start = None  # of the first answer that is found
     repair = None
-    for label in row.answers:
-        if not label.text.strip():
-            continue
+    for label in settled.labels:
+        if has_surrogate(label.text):
+            return None, _HALF_A_CHARACTER
         span = locate(label.text, label.start, row.context)
         if span is None:
             not_found.append(label.text)
@@ -151,34 +129,34 @@ def _check_row(row: Row, to_score: bool) -> tuple[Question | None, str | None]:
         if start is None:
             start = span.start
 
-    if answers or to_score:
-        answers += not_found  # other wordings of the answer still count when scoring
-    if row.answers and not answers:
-        reason = "the answer is not in the passage" if not_found else "the answer is blank"
-        return None, reason
-    question = Question(row.id or row.place, row.context, row.question, answers, start, row.extras)
-    return question, repair
+    if not_found and not answers and not to_score:
+        if not_found[0].strip() in row.context:
+            return None, "the answer is in the passage only as a part of a word"
+        return None, "the answer is not in the passage"
+    answers += not_found  # other wordings of the answer still count when scoring
+    return Question(row.id or row.place, row.context, row.question, answers, start, row.extras), repair
 
 
 def passages_to_answer(row: Row) -> tuple[tuple[str, ...], str | None]:
     """The row's passages, and why its question cannot be answered from them, if it cannot. Labels are ignored."""
     passages = row.passages or (row.context,)
     problem = None if row.passages else row.problem
-    return passages, row_error(row._replace(context="".join(passages), answers=None, document=None, problem=problem))
+    return passages, row_error(row._replace(context="".join(passages), document=None, problem=problem))
 
 
 def row_error(row: Row) -> str | None:
     """Why the row cannot be given to a model, whether or not its answers are right. None if it can."""
     if row.problem:
         return row.problem
-    for name, text in (("question", row.question), ("passage", row.context)):
-        if not isinstance(text, str) or not text or text.isspace():
-            return f"the {name} is empty or is not text"
-    texts = [row.question, row.context, row.id or "", row.document or ""]
-    texts += [label.text for label in row.answers or ()]
-    texts += [*row.extras, *row.extras.values()]
-    if any(map(has_surrogate, texts)):
-        return "it holds half of a Unicode surrogate pair"
+    if not row.question or row.question.isspace():
+        return "the question is empty or is not text"
+    if not row.context or row.context.isspace():
+        return "the passage is empty or is not text"
+    texts = f"{row.question}{row.id or row.place}{row.document}"
+    if row.extras:
+        texts += "".join([*row.extras, *row.extras.values()])
+    if has_surrogate(texts) or _passage_has_surrogate(row.context):
+        return _HALF_A_CHARACTER
     return None
 
 
@@ -187,92 +165,3 @@ def printable(text: str) -> str:
     if has_surrogate(text):
         return text.encode(errors="replace").decode()
     return text
-
-
-def locate(label: str, offset: int | None, context: str) -> AnswerSpan | None:
-    """Find a labelled answer in its passage, or return None.
-
-    It is looked for first at `offset`, and then anywhere, as near to `offset` as possible. In each case an exact match
-    comes before one that ignores case, accents, spacing and styles of punctuation.
-    """
-    answer = label.strip()
-    if offset is not None and offset >= 0:
-        if context.startswith(label, offset):
-            start = offset + label.index(answer)
-            return AnswerSpan(start, start + len(answer))
-        at_offset = context[offset : offset + len(answer)]
-        if _is_respelling(answer, at_offset):
-            return AnswerSpan(offset, offset + len(at_offset), RESPELT)
-
-    matches = _occurrences(answer, context)
-    if matches:
-        repair = None if offset is None else MOVED
-    else:
-        matches = _folded_occurrences(answer, context)
-        repair = RESPELT
-    if not matches:
-        return None
-    start, end = _nearest(matches, context, offset or 0)
-    return AnswerSpan(start, end, repair)
-
-
-def _is_respelling(answer: str, text: str) -> bool:
-    """Whether `text` is the answer with different characters: the same once folded, or garbled by an encoding."""
-    if text == answer or not text.strip():
-        return False
-    folded_text, _ = _fold(text)
-    folded_answer, _ = _fold(answer)
-    return folded_text == folded_answer or _is_garbled(answer, text)
-
-
-def _is_garbled(answer: str, text: str) -> bool:
-    """Whether the two differ in at most a quarter of their characters, and each difference involves non-ASCII."""
-    if len(answer) != len(text):
-        return False
-    differences = [(expected, actual) for expected, actual in zip(answer, text) if expected != actual]
-    if 4 * len(differences) > len(answer):
-        return False
-    return not any(expected.isascii() and actual.isascii() for expected, actual in differences)
-
-
-@lru_cache(maxsize=4)
-def _fold(text: str) -> tuple[str, list[int]]:
-    """Remove case, accents, spacing and styles of quote and dash. Also return each character's index in `text`."""
-    folded = []
-    source_index = []
-    for index, character in enumerate(text):
-        plain = character.translate(_TO_PLAIN_PUNCTUATION).casefold()
-        for piece in unicodedata.normalize("NFKD", plain):
-            if not piece.isspace() and unicodedata.category(piece) not in _IGNORED_CATEGORIES:
-                folded.append(piece)
-                source_index.append(index)
-    return "".join(folded), source_index
-
-
-def _occurrences(answer: str, context: str) -> list[tuple[int, int]]:
-    """The (start, end) of every occurrence, including those that overlap."""
-    matches = re.finditer(f"(?={re.escape(answer)})", context)
-    return [(match.start(), match.start() + len(answer)) for match in matches]
-
-
-def _folded_occurrences(answer: str, context: str) -> list[tuple[int, int]]:
-    """The (start, end) in `context` of every occurrence once both texts are folded."""
-    folded_answer, _ = _fold(answer)
-    if not folded_answer:
-        return []
-    folded_context, source_index = _fold(context)
-    matches = _occurrences(folded_answer, folded_context)
-    return [(source_index[start], source_index[end - 1] + 1) for start, end in matches]
-
-
-def _nearest(spans: list[tuple[int, int]], context: str, offset: int) -> tuple[int, int]:
-    """The span nearest to `offset`, preferring whole words: "12" is not part of "1200" if it also stands alone."""
-
-    def is_inside_word(position: int) -> bool:
-        return 0 < position < len(context) and context[position - 1 : position + 1].isalnum()
-
-    def cost(span: tuple[int, int]) -> tuple[bool, int]:
-        start, end = span
-        return is_inside_word(start) or is_inside_word(end), abs(start - offset)
-
-    return min(spans, key=cost)

@@ -8,6 +8,7 @@ from spanflow.data.outputs import destination
 from spanflow.data.sources import own_test_set, readable
 from spanflow.qa_model.data.audit import audit
 from spanflow.qa_model.data.check import Issue, check
+from spanflow.qa_model.data.formats import columns_of
 from spanflow.qa_model.data.formats.writers import WRITERS, output_format
 from spanflow.qa_model.data.questions import gc_paused
 from spanflow.qa_model.settings import IngestSettings
@@ -24,8 +25,9 @@ def check_sources(
         test_files = stack.enter_context(readable(test or own_test_set(sources), test=True))
         stack.enter_context(gc_paused())
 
-        checked_test = check(test_files, settings.columns, to_score=True) if test_files else None
-        summary, issues_by_kind = audit(check(files, settings.columns), checked_test, settings)
+        columns = columns_of(settings)
+        checked_test = check(test_files, columns, to_score=True) if test_files else None
+        summary, issues_by_kind = audit(check(files, columns), checked_test, settings)
         rows = []
         for kind, issues in issues_by_kind.items():
             summary[kind] = [issue._asdict() for issue in issues]

@@ -1,7 +1,8 @@
 """Reading files of questions, in the formats that people have them in.
 
-A file's suffix picks its reader. A bad row comes back as a Row with a `problem`; a bad file raises one SpanflowError.
-The readers import pyarrow and fastexcel only when called, so that commands which read JSON start fast.
+A file's suffix picks the reader of its records. `layouts` finds the questions in those, and `fields` parses each into a
+Row. A bad row comes back as a Row with a `problem`; a bad file raises one SpanflowError. The readers import pyarrow
+only when called, so that commands which read JSON start fast.
 """
 
 import json
@@ -10,45 +11,53 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from spanflow.qa_model.data.formats.columns import Columns, columns_of
-from spanflow.qa_model.data.formats.delimited import delimited_rows
-from spanflow.qa_model.data.formats.records import json_lines_rows, json_rows, load_json, parquet_rows
-from spanflow.qa_model.data.formats.rows import Label, Row
-from spanflow.qa_model.data.formats.tables import workbook_rows
+from spanflow.qa_model.data.formats.columns import Columns, Conventions, columns_of
+from spanflow.qa_model.data.formats.delimited import delimited_records
+from spanflow.qa_model.data.formats.layouts import rows_in
+from spanflow.qa_model.data.formats.records import (
+    arrow_records,
+    json_lines_records,
+    json_records,
+    load_json,
+    parquet_records,
+)
+from spanflow.qa_model.data.formats.rows import Annotation, Label, Records, Row, ShapeError
+from spanflow.qa_model.data.formats.values import parse_text
+from spanflow.qa_model.data.formats.workbook import workbook_records
 from spanflow.qa_model.errors import SpanflowError
 
-__all__ = ["SUFFIXES", "Columns", "Files", "Label", "Row", "columns_of", "read_predictions", "read_rows"]
+__all__ = ["SUFFIXES", "Annotation", "Columns", "Files", "Label", "Row", "columns_of", "read_predictions", "read_rows"]
 
 Files = Sequence[tuple[str, Path]]  # (the name to use in messages, the local path)
-# To add a format, map its suffix to a function that yields its rows. Text formats may also be gzipped.
-_TEXT_READERS: dict[str, Callable[[Path, Columns], Iterator[Row]]] = {
-    ".json": json_rows,
-    ".jsonl": json_lines_rows,
-    ".ndjson": json_lines_rows,
-    ".csv": delimited_rows,
-    ".tsv": delimited_rows,
+# To add a format, map its suffix to a function that yields its records. A table's needs names, to find its header.
+_RECORD_READERS: dict[str, Callable[[Path], Records]] = {
+    ".json": json_records,
+    ".jsonl": json_lines_records,
+    ".ndjson": json_lines_records,
+    ".parquet": parquet_records,
+    ".arrow": arrow_records,
 }
-_READERS = _TEXT_READERS | {".parquet": parquet_rows, ".xlsx": workbook_rows}
-SUFFIXES = (*_READERS, *(f"{suffix}.gz" for suffix in _TEXT_READERS))  # what a folder source picks up
+_TABLE_READERS: dict[str, Callable[[Path, Conventions], Records]] = {
+    ".csv": delimited_records,
+    ".tsv": delimited_records,
+    ".xlsx": workbook_records,
+}
+_FORMATS = (*_TABLE_READERS, *_RECORD_READERS)
+_TEXT_FORMATS = (".json", ".jsonl", ".ndjson", ".csv", ".tsv")
+SUFFIXES = (*_FORMATS, *(f"{suffix}.gz" for suffix in _TEXT_FORMATS))  # what a folder source picks up
+_PREDICTIONS_HEADER = Conventions.of({"question": "id", "context": "answer"})  # the two names that it must have
 
 
 def read_rows(path: Path, name: str, columns: Columns | None = None) -> Iterator[Row]:
     """Yield a Row for every question in the file. A file with an unknown suffix is tried as JSON.
 
-    `name` is what error messages call the file. `columns` maps roles to the user's own column names.
+    `name` is what error messages call the file.
     """
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    reader = _READERS.get(suffix)
-    advice = ""
-    if reader is None:
-        reader = json_rows
-        advice = f" Other formats need their file ending: {', '.join(_READERS)}."
-
+    conventions = Conventions.of(columns)
+    advice = "" if _suffix(path) in _FORMATS else f" Other formats need their file ending: {', '.join(_FORMATS)}."
     has_rows = False
     with _wrap_read_errors(name, advice):
-        if not path.stat().st_size:
-            raise ValueError("it is empty")
-        for row in reader(path, columns or {}):
+        for row in rows_in(_records(path, conventions), conventions):
             has_rows = True
             yield row
     if not has_rows:
@@ -56,12 +65,42 @@ def read_rows(path: Path, name: str, columns: Columns | None = None) -> Iterator
 
 
 def read_predictions(path: Path) -> dict[str, str]:
-    """Read predictions in SQuAD's official form: one JSON object from question id to answer text."""
+    """Read the answer for each question id, from SQuAD's official form or from any file that `predict` wrote."""
     with _wrap_read_errors(str(path)):
+        if _suffix(path) != ".json" and _suffix(path) in _FORMATS:
+            return _best_answers(path)
         predictions = load_json(path, json.JSONDecoder())
         if not isinstance(predictions, dict) or not all(isinstance(text, str) for text in predictions.values()):
             raise ValueError("predictions must be one JSON object from question id to answer text")
         return predictions
+
+
+def _best_answers(path: Path) -> dict[str, str]:
+    """The first answer for each id in the output of `predict`, which lists a question's answers best first."""
+    answers: dict[str, str] = {}
+    not_predictions = ValueError("a table of predictions must have the columns 'id' and 'answer'")
+    try:
+        for _, record in _records(path, _PREDICTIONS_HEADER):
+            if not isinstance(record, dict) or not record.keys() >= {"id", "answer"}:
+                raise not_predictions
+            if not record.get("error"):
+                answers.setdefault(parse_text(record["id"], "id"), parse_text(record["answer"], "answer"))
+    except ShapeError:
+        raise not_predictions from None
+    return answers
+
+
+def _suffix(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def _records(path: Path, conventions: Conventions) -> Records:
+    if not path.stat().st_size:
+        raise ValueError("it is empty")
+    suffix = _suffix(path)
+    if suffix in _TABLE_READERS:
+        return _TABLE_READERS[suffix](path, conventions)
+    return _RECORD_READERS.get(suffix, json_records)(path)
 
 
 @contextmanager

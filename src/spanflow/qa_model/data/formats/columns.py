@@ -3,79 +3,102 @@
 Two equally good candidates for a role are an error, since a guess could be wrong.
 """
 
-from collections.abc import Mapping, Sequence
-from functools import lru_cache
-from typing import Any
+from __future__ import annotations
 
-Columns = Mapping[Any, str]  # from a role to the user's own name for its column
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Any
+
+from spanflow.qa_model.data.formats.markers import marker_key
+from spanflow.qa_model.data.formats.rows import ShapeError
+
+if TYPE_CHECKING:
+    from spanflow.qa_model.settings import IngestSettings
+
+# How a team writes its labels, in a form that can be sent as JSON: its own name for each role's column, and the
+# settings `no_answer` and `answer_labels`. Any of them may be left out.
+Columns = Mapping[Any, Any]
 
 REQUIRED_ROLES = ("question", "context")
 # For each role, groups of usual names. A later group counts only if no column has a name from an earlier one.
 USUAL_NAMES = {
-    "question": [["question", "questions", "question_text"], ["query"]],
+    "question": [["question", "questions", "question_text"], ["query"], ["query_text"]],
     "context": [
         ["context", "contexts", "context_text", "passage", "passage_text", "paragraph"],
         ["text", "content"],
         ["document"],
     ],
-    "answer": [["answer", "answers", "answer_text", "answers.text"]],
+    "answer": [["answer", "answers", "answer_text", "answers.text"], ["text"]],
     "start": [
         ["answer_start", "answers.answer_start", "answer_offset"],
         ["start", "start_char", "start_index", "offset"],
+        ["start_offset"],
     ],
-    "id": [["question_id", "qid"], ["id"]],
+    "end": [["answer_end", "answers.answer_end"], ["end"], ["end_char"], ["end_index"], ["end_offset"]],
+    "id": [["question_id", "qid"], ["id"], ["query_id"]],
     "document": [["document_id", "doc_id"], ["title", "document_title"], ["document"]],
     "impossible": [["is_impossible", "impossible", "unanswerable", "is_unanswerable", "no_answer"]],
 }
+_ROLES_AT_ANY_DEPTH = ("question", "context", "answer")  # "meta.question" is the question; "meta.id" is not its id
+_SQUAD_NAMES = {"question": "question", "context": "context", "answer": "answers"}
 
 
-class ShapeError(ValueError):
-    """The input is not a record or a table of questions at all."""
+@dataclass(frozen=True, eq=False)  # hashed by identity, which makes it a fast key for the caches below
+class Conventions:
+    """`Columns`, in the form that the readers use."""
+
+    names: tuple[tuple[str, str], ...] = ()  # (role, the user's name for its column)
+    markers: frozenset[str] = frozenset()  # the user's markers for no answer, as written
+    marker_keys: frozenset[str] = frozenset()
+
+    @classmethod
+    def of(cls, columns: Columns | None) -> Conventions:
+        columns = columns or {}
+        names = tuple((role, name) for role, name in columns.items() if role in USUAL_NAMES)
+        markers = frozenset(filter(None, map(str.strip, columns.get("no_answer", ()))))
+        return cls(names, markers, frozenset(map(marker_key, markers)))
+
+    @cached_property
+    def nested(self) -> Conventions:
+        """The conventions of a file that nests its questions, where SQuAD's own names settle any tie."""
+        names = tuple((_SQUAD_NAMES | dict(self.names)).items())
+        return self if names == self.names else replace(self, names=names)
 
 
-def find_roles(names: Sequence[str], columns: Columns) -> dict[str, int]:
-    """The position of each role among the column `names`. Raises ShapeError if one is missing or ambiguous."""
-    missing = missing_roles(names, columns)
-    if missing:
-        shown = ", ".join(repr(name[:40]) for name in names[:12] if name) or "nothing"
-        raise ShapeError(
-            f"it has no {' or '.join(missing)} column among {shown} "
-            f"(name yours with --set ingest.columns.{missing[0]}=NAME)"
-        )
-    positions = {}
-    for role, matches in _candidates(tuple(names), tuple(columns.items())).items():
-        if len(matches) > 1:
-            advice = "rename one"
-            if role != "impossible":  # the one role that has no setting
-                advice += f", or choose with --set ingest.columns.{role}=NAME"
-            ambiguous = " and ".join(repr(names[position]) for position in matches)
-            raise ShapeError(f"{ambiguous} could each be the {role} column ({advice})")
-        positions[role] = matches[0]
-    return positions
-
-
-def missing_roles(names: Sequence[str], columns: Columns) -> list[str]:
-    """The required roles that none of the column `names` can fill."""
-    candidates = _candidates(tuple(names), tuple(columns.items()))
-    return [role for role in REQUIRED_ROLES if role not in candidates]
-
-
-def by_role(record: Mapping[str, Any], columns: Columns) -> dict[str, Any]:
-    """The record's values, keyed by role in place of column name."""
-    return by_position(list(record), list(record.values()), find_roles(list(record), columns))
-
-
-def by_position(names: Sequence[str], values: Sequence[Any], positions: Mapping[str, int]) -> dict[str, Any]:
-    """The values by role, with the other columns under "extras"."""
-    fields = {role: values[position] for role, position in positions.items() if position < len(values)}
-    used = {position for role, position in positions.items() if role != "document"}
-    extras = {name: value for position, (name, value) in enumerate(zip(names, values)) if name and position not in used}
-    return fields | {"extras": extras}
-
-
-def columns_of(settings: Any) -> Columns:
+def columns_of(settings: IngestSettings) -> Columns:
     """What the readers need of the ingest settings."""
-    return dict(settings.columns)
+    lists = {"no_answer": settings.no_answer, "answer_labels": settings.answer_labels}
+    return {**settings.columns, **{name: values for name, values in lists.items() if values}}
+
+
+@lru_cache(maxsize=256)
+def find_roles(names: tuple[str, ...], conventions: Conventions, has_passage: bool = False) -> dict[str, str]:
+    """The name of the column for each role that has one. Raises ShapeError if a role is missing or ambiguous.
+
+    With `has_passage`, the record lies inside one that gives the passage.
+    """
+    matches_by_role = candidates(names, conventions, has_passage)
+    required = ("question",) if has_passage else REQUIRED_ROLES
+    missing = [role for role in required if role not in matches_by_role]
+    if missing:
+        raise missing_roles_error(missing, names)
+    for role, matches in matches_by_role.items():
+        if len(matches) > 1:
+            raise ShapeError(
+                f"{' and '.join(map(repr, matches))} could each be the {role} column "
+                f"(rename one, or choose with --set ingest.columns.{role}=NAME)"
+            )
+    return {role: matches[0] for role, matches in matches_by_role.items()}
+
+
+def missing_roles_error(roles: Sequence[str], names: Iterable[str]) -> ShapeError:
+    shown = ", ".join([repr(name[:40]) for name in names if name][:12])
+    if not shown:
+        return ShapeError("it is not an object with a question and a context")
+    return ShapeError(
+        f"it has no {' or '.join(roles)} column among {shown} (name yours with --set ingest.columns.{roles[0]}=NAME)"
+    )
 
 
 def folded(name: str) -> str:
@@ -84,33 +107,39 @@ def folded(name: str) -> str:
 
 
 @lru_cache(maxsize=256)
-def _candidates(names: tuple[str, ...], columns: tuple[tuple[str, str], ...]) -> dict[str, list[int]]:
-    """The positions of the best columns for each role that has any.
+def candidates(names: tuple[str, ...], conventions: Conventions, has_passage: bool = False) -> dict[str, list[str]]:
+    """The best columns for each role that has any.
 
     The user's own names are matched first. The usual names are matched only against columns that have no role yet.
     """
-    all_columns = dict(enumerate(names))
-    candidates = {}
-    for role, user_name in columns:
-        exact_matches = [position for position, name in all_columns.items() if name == user_name]
-        matches = exact_matches or _loose_matches([user_name], all_columns)
+    found = {}
+    for role, own_name in conventions.names:
+        matches = [name for name in names if name == own_name] or _best_matches([[own_name]], names, at_any_depth=True)
         if matches:
-            candidates[role] = matches
+            found[role] = matches
 
     for role, groups in USUAL_NAMES.items():
-        if role in candidates:
+        if role in found:
             continue
-        taken = set().union(*candidates.values())
-        free_columns = {position: name for position, name in all_columns.items() if position not in taken}
+        if role == "context" and has_passage:
+            groups = groups[:1]  # so a "text" is the answer
+        taken = set().union(*found.values())
+        free_names = [name for name in names if name not in taken]
+        matches = _best_matches(groups, free_names, at_any_depth=role in _ROLES_AT_ANY_DEPTH)
+        if matches:
+            found[role] = matches
+    return found
+
+
+def _best_matches(groups: Sequence[Sequence[str]], names: Sequence[str], at_any_depth: bool) -> list[str]:
+    """The `names` that are in the first group to have any, once folded. Whole names come before the ends of paths."""
+    spellings = [[folded(name) for name in names]]
+    if at_any_depth:
+        spellings.append([folded(name.rpartition(".")[2]) for name in names])
+    for keys in spellings:
         for group in groups:
-            matches = _loose_matches(group, free_columns)
+            wanted = {folded(name) for name in group} - {""}
+            matches = [name for name, key in zip(names, keys) if key in wanted]
             if matches:
-                candidates[role] = matches
-                break
-    return candidates
-
-
-def _loose_matches(wanted: Sequence[str], names: Mapping[int, str]) -> list[int]:
-    """The positions of the `names` that equal a `wanted` name once both are folded."""
-    keys = {folded(name) for name in wanted} - {""}
-    return [position for position, name in names.items() if folded(name) in keys]
+                return matches
+    return []

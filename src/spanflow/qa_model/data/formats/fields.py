@@ -1,138 +1,114 @@
-"""Parsing one question's raw values into a Row. Every format ends here, so a value means the same in all of them."""
+"""Parsing one question's record into a Row. Every format ends here, so a value means the same in all of them."""
 
-import ast
 import re
-from collections.abc import Mapping
-from contextlib import suppress
-from itertools import zip_longest
-from typing import Any
+from collections.abc import Container, Mapping
+from functools import lru_cache
+from typing import Any, NamedTuple
 
-from spanflow.qa_model.data.formats.rows import Label, NumberId, Row
+from spanflow.qa_model.data.formats import limits
+from spanflow.qa_model.data.formats.answers import NO_ANSWER, Answer, exact_labels, listed_annotations, parse_label
+from spanflow.qa_model.data.formats.columns import Conventions, find_roles
+from spanflow.qa_model.data.formats.markers import without_appended_marker
+from spanflow.qa_model.data.formats.rows import NO_EXTRAS, Annotation, NumberId, Row
+from spanflow.qa_model.data.formats.tools import Submission, mrqa_answers, tool_labels
+from spanflow.qa_model.data.formats.values import is_scalar, parse_flag, parse_text
 
-_BLANK_WORDS = {"", "-", "na", "n/a", "#n/a", "nan", "none", "null"}  # as an offset or a flag, never as an answer
-_TRUE_WORDS = {"true", "t", "yes", "y", "x", "1", "1.0"}
-_FALSE_WORDS = {"false", "f", "no", "n", "0", "0.0"}
-_THOUSANDS_SEPARATOR = re.compile(r"(?<=\d)[,.'\s](?=\d{3}(?![\de]))")
-_NUMPY_ARRAY = re.compile(r"array\((\[.*?\])(?:,\s*dtype=\w+)?\)", re.DOTALL)
-# A quoted string or a number, then the gap before the next item if only spaces separate the two.
-_LIST_ITEM = re.compile(r"""(?P<item>'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|\d++)(?P<gap>\s++(?=['"\d-]))?""")
+_LINK = re.compile(r"[a-z][a-z0-9+]{1,15}://\S++\Z|/data/(?:upload|local-files)/.*+\Z")
 
 
-def to_row(place: str, fields: Mapping[str, Any]) -> Row:
-    """Build a Row from values keyed by role. A value that cannot be parsed becomes the row's `problem`."""
+class Enclosing(NamedTuple):
+    """What a question takes from the records that it lies inside, such as SQuAD's paragraph and article."""
+
+    context: Any = None
+    document: Any = None
+    extras: dict[str, str] = NO_EXTRAS
+
+
+def to_row(place: str, record: Mapping[str, Any], conventions: Conventions, enclosing: Enclosing) -> Row:
+    """Build a question's Row. A value that cannot be parsed becomes the row's `problem`.
+
+    Raises ShapeError if the record's names do not fit the roles.
+    """
+    roles = find_roles(tuple(record), conventions, enclosing.context is not None)
+    extras = enclosing.extras
+    has_other_columns = len(record) > len(roles)
+    if has_other_columns or "document" in roles:
+        extras = extras | extras_of(record, used={name for role, name in roles.items() if role != "document"})
+
     question_id = None
     question = ""
-    others = fields.get("extras", {}).items()
-    extras = {name: _parse_text(value, name) for name, value in others if not isinstance(value, list | dict | bytes)}
+    passages: tuple[str, ...] = ()
     try:
-        question_id = _parse_id(fields.get("id"))
-        question = _parse_text(fields.get("question"), "question")
-        context = _parse_text(fields.get("context"), "passage").removesuffix(" ANSWERNOTFOUND")
-        document = _parse_text(fields.get("document"), "document name").strip() or None
-        answers: tuple[Label, ...] | None = ()
-        if not _parse_flag(fields.get("impossible")) and fields.get("answer") != "ANSWERNOTFOUND":
-            answers = _parse_labels(fields.get("answer"), fields.get("start"), context)
+        if "id" in roles:
+            question_id = _parse_id(record[roles["id"]])
+        text = parse_text(record[roles["question"]], "question")
+        question = limits.require_length(text, "question", limits.QUESTION_CHARACTERS)
+        context = record[roles["context"]] if "context" in roles else enclosing.context
+        if isinstance(context, list):
+            passages = tuple(_passage(parse_text(passage, "passage"), conventions) for passage in context)
+            raise ValueError("the passage is a list, and a labelled question has one passage")
+        context = _passage(parse_text(context, "passage"), conventions)
+        passages = (context,)
+        document = record[roles["document"]] if "document" in roles else enclosing.document
+        document = parse_text(document, "document name").strip() or None
+
+        is_plain = not has_other_columns and "impossible" not in roles and "answer" in roles
+        if is_plain and (labels := exact_labels(record[roles["answer"]], context)):
+            annotations: tuple[Annotation, ...] = (Annotation(labels, len(labels)),)
+        elif from_tool := tool_labels(record, roles, conventions.marker_keys):
+            annotations = tuple(_annotation(submission, context, conventions) for submission in from_tool.submissions)
+            extras = {name: value for name, value in extras.items() if name not in from_tool.fields}
+        else:
+            annotations = _column_annotations(record, roles, context, conventions)
     except ValueError as error:
-        passages = tuple(_as_list(fields.get("context")))
-        if not question or not all(isinstance(passage, str) for passage in passages):
-            passages = ()
-        return Row(place, id=question_id, question=question, problem=str(error), passages=passages, extras=extras)
-    return Row(place, question_id, question, context, answers, document, extras=extras)
+        return Row(place, question_id, question, problem=str(error), passages=passages, extras=extras)
+    return Row(place, question_id, question, context, annotations, document, None, (), extras)
+
+
+def extras_of(record: Mapping[str, Any], used: Container[str]) -> dict[str, str]:
+    """The record's single values as text, but for those named in `used`."""
+    return {name: parse_text(value, name) for name, value in record.items() if name not in used and is_scalar(value)}
 
 
 def _parse_id(value: Any) -> str | None:
     if type(value) is int:  # and not a bool
         return NumberId(value)
-    return _parse_text(value, "id").strip() or None
+    return parse_text(value, "id").strip() or None
 
 
-def _parse_text(value: Any, field_name: str) -> str:
-    """A single value as text, or "" if it is missing. `field_name` is for the error."""
-    if isinstance(value, str):
-        return value
-    if isinstance(value, list | dict | bytes):
-        raise ValueError(f"the {field_name} is not text")
-    if value is None or value != value:  # NaN is how a data frame leaves a cell blank
-        return ""
-    if isinstance(value, bool):
-        return str(value).lower()
-    return str(value)
+@lru_cache(maxsize=1)  # the questions of a paragraph then share one passage
+def _passage(passage: str, conventions: Conventions) -> str:
+    limits.require_length(passage, "passage", limits.PASSAGE_CHARACTERS)
+    if _LINK.match(passage):
+        raise ValueError("it holds a link to the passage, and not its text")
+    return without_appended_marker(passage, conventions.markers)
 
 
-def _parse_flag(value: Any) -> bool:
-    word = _parse_text(value, "unanswerable flag").strip().lower()
-    if word in _TRUE_WORDS:
-        return True
-    if word in _FALSE_WORDS or word in _BLANK_WORDS:
-        return False
-    raise ValueError("the unanswerable flag is neither true nor false")
+def _column_annotations(
+    record: Mapping[str, Any], roles: Mapping[str, str], context: str, conventions: Conventions
+) -> tuple[Annotation, ...]:
+    """The annotations in the record's columns for the answer, its offsets and its flags."""
+    fields = {role: record[name] for role, name in roles.items()}
+    is_impossible = parse_flag(fields.get("impossible"), "unanswerable flag")
+    if is_impossible:
+        annotations: tuple[Annotation, ...] = (NO_ANSWER,)
+    else:
+        text = mrqa_answers(record, context) if record.get("detected_answers") else fields.get("answer")
+        given = Answer(text, fields.get("start"), fields.get("end"), (), record.get("answer_category"))
+        annotations = listed_annotations(given, context, conventions, is_answerable=is_impossible is False)
+    if _is_ground_truth(record.get("ground_truth")):
+        return tuple(annotation._replace(ground_truth=True) for annotation in annotations)
+    return annotations
 
 
-def _parse_offset(value: Any) -> int | None:
-    """A character offset, however a spreadsheet spelt it ("1,200", "1200.0"). None if it is blank or negative."""
-    if type(value) is int and value >= 0:
-        return value
-    word = _parse_text(value, "answer's offset").strip().lower()
-    if word in _BLANK_WORDS:
-        return None
-    with suppress(ValueError):
-        number = float(_THOUSANDS_SEPARATOR.sub("", word).replace(",", "."))
-        if number.is_integer():
-            return int(number) if number >= 0 else None
-    raise ValueError("the answer's offset is not a whole number")
+def _annotation(submission: Submission, context: str, conventions: Conventions) -> Annotation:
+    labels = [parse_label(span, context, conventions) for span in submission.spans]
+    if any(label and not label.text for label in labels):
+        raise ValueError("one of its spans is blank")
+    votes = 0 if submission.is_skipped else 1
+    return Annotation(tuple(filter(None, labels)), votes, _is_ground_truth(submission.ground_truth))
 
 
-def _parse_labels(answer: Any, start: Any, context: str) -> tuple[Label, ...] | None:
-    """The labels in an answer field, which may hold text, a {"text", "answer_start"} mapping, or a list of either.
-
-    An empty list means that the question is unanswerable, and gives (). A blank means unlabelled, and gives None.
-    """
-    if isinstance(answer, str) and answer not in context:
-        answer = _parse_printed_collection(answer)
-    if isinstance(answer, dict):
-        answer, start = _text_and_start(answer)
-    if not isinstance(answer, list) and not _parse_text(answer, "answer").strip():
-        return None
-
-    answers = _as_list(answer)
-    starts = _as_list(_parse_printed_collection(start))[: len(answers)]
-    labels = []
-    for text, offset in zip_longest(answers, starts):
-        if isinstance(text, dict):
-            text, offset = _text_and_start(text)
-        labels.append(Label(_parse_text(text, "answer"), _parse_offset(offset)))
-    return tuple(labels)
-
-
-def _text_and_start(answer: dict[str, Any]) -> tuple[Any, Any]:
-    if "text" not in answer:
-        raise ValueError("the answer has no 'text'")
-    return answer["text"], answer.get("answer_start", answer.get("start"))
-
-
-def _parse_printed_collection(value: Any) -> Any:
-    """Parse a list or a dict that a data frame printed into a cell. Any other value is returned as it is."""
-    if not isinstance(value, str) or not value.startswith(("[", "{")):
-        return value
-    literal = _NUMPY_ARRAY.sub(r"\1", value)
-    literal = _LIST_ITEM.sub(_add_missing_comma, literal)
-    try:
-        parsed = ast.literal_eval(literal)
-    except (ValueError, SyntaxError, TypeError, MemoryError):
-        return value
-    return parsed if isinstance(parsed, list | dict) else value
-
-
-def _add_missing_comma(match: re.Match[str]) -> str:
-    """Put a comma between two items. NumPy prints none, and Python would join two such strings into one."""
-    if match["gap"]:
-        return match["item"] + ","
-    return match["item"]
-
-
-def _as_list(value: Any) -> list[Any]:
-    if isinstance(value, list):
-        return value
-    if value is None:
-        return []
-    return [value]
+def _is_ground_truth(value: Any) -> bool:
+    """Whether a `ground_truth` field is a flag that is set. Some files keep an answer's text under that name."""
+    return value is True or (isinstance(value, str) and value.strip().lower() in ("true", "yes"))

@@ -1,12 +1,16 @@
-"""What all the format readers share: the Row that they produce, and opening a file that may be gzipped."""
+"""What reading a file gives: first its records, as they are written, and then a Row for each question in them."""
 
-import gzip
-import io
-from pathlib import Path
-from typing import NamedTuple, TextIO
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
-_GZIP_MAGIC = b"\x1f\x8b"
+from spanflow.qa_model.data.formats.text_files import open_bytes  # noqa: F401
+
+Records = Iterable[tuple[str, Any]]  # (place in the file, record); one that does not parse is a ShapeError
 NO_EXTRAS: dict[str, str] = {}  # rows share their dicts of extras, so nothing may change one
+
+
+class ShapeError(ValueError):
+    """The input is not a record or a table of questions at all."""
 
 
 class Label(NamedTuple):
@@ -14,6 +18,15 @@ class Label(NamedTuple):
 
     text: str
     start: int | None = None
+    tags: tuple[str, ...] = ()  # what an annotation tool calls the span, such as "Answer" or "Evidence"
+
+
+class Annotation(NamedTuple):
+    """What one annotator made of a question, or a list of accepted answers."""
+
+    labels: tuple[Label, ...]  # empty if it says that there is no answer
+    votes: int = 1  # each answer in a list is a vote; an annotator who skipped the question casts none
+    ground_truth: bool = False
 
 
 class Row(NamedTuple):
@@ -23,26 +36,18 @@ class Row(NamedTuple):
     id: str | None = None
     question: str = ""
     context: str = ""
-    answers: tuple[Label, ...] | None = None  # empty if unanswerable, None if unlabelled
+    annotations: tuple[Annotation, ...] = ()  # none if it is unlabelled
     document: str | None = None  # the id or title of the document that the passage is from
     problem: str | None = None  # why it could not be read
     passages: tuple[str, ...] = ()  # for a row with a problem, the passages that `predict` can still answer it from
     extras: dict[str, str] = NO_EXTRAS  # its other columns, as text
+
+    @property
+    def answers(self) -> tuple[Label, ...] | None:
+        return tuple(label for each in self.annotations for label in each.labels) if self.annotations else None
 
 
 class NumberId(str):
     """An id that the file gave as a whole number, so that it can be written back as one."""
 
     __slots__ = ()
-
-
-def open_bytes(path: Path) -> gzip.GzipFile | io.BufferedReader:
-    """Open a file, and decompress it if its first bytes say so: a download can be unzipped yet keep its `.gz`."""
-    with path.open("rb") as file:
-        is_gzipped = file.read(len(_GZIP_MAGIC)) == _GZIP_MAGIC
-    return gzip.open(path) if is_gzipped else path.open("rb")
-
-
-def open_text(path: Path) -> TextIO:
-    """Open a file as UTF-8. Line ends are left as they are, because answer offsets count them."""
-    return io.TextIOWrapper(open_bytes(path), encoding="utf-8-sig", newline="")

@@ -1,29 +1,31 @@
-"""Reading Excel workbooks, and any other grid of text cells, such as a CSV file.
+"""Reading the records of a grid of text cells, such as a sheet or a CSV file.
 
 The header is the first row that names a question and a context column, so titles and notes can lie above it.
 """
 
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Mapping
 from itertools import islice
-from pathlib import Path
 from typing import NamedTuple
 
-from spanflow.qa_model.data.formats.columns import REQUIRED_ROLES, Columns, by_position, find_roles, missing_roles
-from spanflow.qa_model.data.formats.fields import to_row
-from spanflow.qa_model.data.formats.rows import Row
+from spanflow.qa_model.data.formats.columns import REQUIRED_ROLES, Conventions, candidates, find_roles
+from spanflow.qa_model.data.formats.rows import Records, ShapeError
 
-Grid = Iterable[Sequence[str] | None]  # None stands for a row whose quotes do not pair up
+Cells = Mapping[int, str]  # by the index of their column; those that are empty may be left out
+Grid = Iterable[tuple[int, Cells | ShapeError]]  # (row number from 1, its cells or why it does not parse)
 _HEADER_SEARCH_ROWS = 50  # not counting blank ones
-_DATE_AT_MIDNIGHT = re.compile(r"\A(\d{4}-\d\d-\d\d) 00:00:00\Z")  # how a cell that holds only a date is read
+_LONGEST_NAME = 200
 
 
 class Header(NamedTuple):
     """A row that may be a grid's header."""
 
-    row_number: int  # counted from 1
-    names: Sequence[str]
+    row_number: int
+    cells: Cells
     required_roles: int  # how many of REQUIRED_ROLES it names
+
+    @property
+    def names(self) -> dict[int, str]:
+        return _names(self.cells)
 
     @property
     def complete(self) -> bool:
@@ -32,16 +34,16 @@ class Header(NamedTuple):
     @property
     def score(self) -> tuple[int, int]:
         """How much it looks like a header: by the roles it names, then by whether it fills no cell, one, or more."""
-        return self.required_roles, min(_count_filled(self.names), 2)
+        return self.required_roles, min(len(self.names), 2)
 
 
-def find_header(grid: Grid, columns: Columns) -> Header:
+def find_header(grid: Grid, conventions: Conventions) -> Header:
     """The header, or failing that the row most like one, for an error to quote."""
-    best = Header(row_number=0, names=(), required_roles=0)
-    filled_rows = ((number, cells) for number, cells in enumerate(grid, start=1) if cells and _count_filled(cells))
-    for row_number, cells in islice(filled_rows, _HEADER_SEARCH_ROWS):
-        required_roles = len(REQUIRED_ROLES) - len(missing_roles(cells, columns))
-        header = Header(row_number, cells, required_roles)
+    best = Header(row_number=0, cells={}, required_roles=0)
+    rows = ((number, {} if isinstance(cells, ShapeError) else cells) for number, cells in grid if _is_filled(cells))
+    for row_number, cells in islice(rows, _HEADER_SEARCH_ROWS):
+        found = candidates(tuple(_names(cells).values()), conventions)
+        header = Header(row_number, cells, sum(role in found for role in REQUIRED_ROLES))
         if header.complete:
             return header
         if header.score > best.score:
@@ -49,55 +51,30 @@ def find_header(grid: Grid, columns: Columns) -> Header:
     return best
 
 
-def grid_rows(grid: Grid, header: Header, columns: Columns, place_prefix: str = "") -> Iterator[Row]:
-    """A Row for each row below the header. Blank rows and repeats of the header are skipped."""
+def grid_records(grid: Grid, header: Header, conventions: Conventions, place_prefix: str = "") -> Records:
+    """A record for each row below the header. Unnamed columns, blank rows and repeats of the header are skipped."""
     if not header.names:
         raise ValueError("it is empty")
-    positions = find_roles(header.names, columns)
-    for row_number, cells in enumerate(grid, start=1):
-        if row_number <= header.row_number:
+    find_roles(tuple(header.names.values()), conventions)  # a record could not show that two columns have one name
+    columns: dict[str, int] = {}
+    for column, name in header.names.items():
+        columns[f"{name} ({column + 1})" if name in columns else name] = column
+
+    for row_number, cells in grid:
+        if row_number <= header.row_number or cells == header.cells:
             continue
         place = f"{place_prefix}row {row_number}"
-        if cells is None:
-            yield Row(place, problem="its quotation marks do not pair up")
-        elif _count_filled(cells[len(header.names) :]):
-            yield Row(place, problem="it has more cells than the header (is a separator outside quotes?)")
-        elif _count_filled(cells) and cells != header.names:
-            yield to_row(place, by_position(header.names, cells, positions))
+        if isinstance(cells, ShapeError):
+            yield place, cells
+            continue
+        record = {name: cells.get(column, "") for name, column in columns.items()}
+        if any(map(str.strip, record.values())):
+            yield place, record
 
 
-def workbook_rows(path: Path, columns: Columns) -> Iterator[Row]:
-    """Read the one visible sheet that holds questions."""
-    grids = _visible_sheets(path)
-    headers = {sheet: find_header(grid, columns) for sheet, grid in grids.items()}
-    question_sheets = [repr(sheet) for sheet, header in headers.items() if header.complete]
-    if len(question_sheets) > 1:
-        raise ValueError(
-            f"the sheets {' and '.join(question_sheets)} each hold questions (hide all but one, or split the file)"
-        )
-    best = max(headers, key=lambda sheet: headers[sheet].score)
-    place_prefix = f"sheet {best!r}, " if len(grids) > 1 else ""
-    return grid_rows(grids[best], headers[best], columns, place_prefix=place_prefix)
+def _names(cells: Cells) -> dict[int, str]:
+    return {column: name for column, cell in cells.items() if (name := cell[:_LONGEST_NAME].strip())}
 
 
-def _visible_sheets(path: Path) -> dict[str, Grid]:
-    import fastexcel
-
-    grids: dict[str, Grid] = {}
-    try:
-        book = fastexcel.read_excel(path.read_bytes())
-        for name in book.sheet_names:
-            sheet = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
-            if sheet.visible == "visible":
-                grids[sheet.name] = [_cell_texts(row) for row in sheet.to_polars().iter_rows()]
-    except fastexcel.FastExcelError:
-        raise ValueError("it is cut off, is protected by a password, or is not an Excel workbook") from None
-    return grids
-
-
-def _cell_texts(cells: Iterable[str | None]) -> list[str]:
-    return [_DATE_AT_MIDNIGHT.sub(r"\1", cell or "") for cell in cells]
-
-
-def _count_filled(cells: Sequence[str]) -> int:
-    return sum(1 for cell in cells if cell.strip())
+def _is_filled(cells: Cells | ShapeError) -> bool:
+    return isinstance(cells, ShapeError) or any(map(str.strip, cells.values()))

@@ -2,20 +2,18 @@
 
 import csv
 import json
-import re
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from spanflow.qa_model.data.formats.formulas import escape_formula
 from spanflow.qa_model.data.formats.rows import NumberId
 from spanflow.qa_model.errors import SpanflowError
 
 Rows = Iterable[Mapping[str, Any]]
 Schema = Mapping[str, type]  # each column's type: str, int or float
-# Text that a spreadsheet could run as a formula. A plain signed number is not one.
-_FORMULA = re.compile(r"(?![-+]?\d+(?:[.,]\d+)*\Z)\s*[-=+@＝＋－＠]|[\t\r]")
 _MAX_SHEET_ROWS = 1_048_575  # Excel's limit, less the header
 _PARQUET_BATCH_ROWS = 16384
 
@@ -43,16 +41,15 @@ def _write_delimited(path: Path, columns: Schema, rows: Rows, *, separator: str)
     """
     with path.open("w", encoding="utf-8-sig", newline="") as file:
         writer = csv.writer(file, delimiter=separator, quoting=csv.QUOTE_NONNUMERIC)
-        file.write(separator.join(columns) + "\r\n")
+        header = [name if name.isidentifier() else _quoted(escape_formula(name)) for name in columns]
+        file.write(separator.join(header) + "\r\n")
         for row in rows:
-            writer.writerow(_escape_formula(row.get(name)) for name in columns)
+            cells = map(row.get, columns)
+            writer.writerow(escape_formula(cell) if isinstance(cell, str) else cell for cell in cells)
 
 
-def _escape_formula(cell: Any) -> Any:
-    """Put an apostrophe before text that a spreadsheet would otherwise run as a formula."""
-    if isinstance(cell, str) and _FORMULA.match(cell):
-        return f"'{cell}"
-    return cell
+def _quoted(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"'
 
 
 def _write_workbook(path: Path, columns: Schema, rows: Rows) -> None:
@@ -60,7 +57,8 @@ def _write_workbook(path: Path, columns: Schema, rows: Rows) -> None:
 
     with path.open("wb") as file, Workbook(file, {"constant_memory": True}) as book:
         sheet = book.add_worksheet()
-        sheet.write_row(row=0, col=0, data=list(columns))
+        for column_index, name in enumerate(columns):
+            _write_text(sheet, 0, column_index, name)
         for row_index, row in enumerate(rows, start=1):
             if row_index > _MAX_SHEET_ROWS:
                 raise SpanflowError(f"A sheet holds only {_MAX_SHEET_ROWS:,} rows. Write .csv or .parquet.")
@@ -68,13 +66,18 @@ def _write_workbook(path: Path, columns: Schema, rows: Rows) -> None:
                 cell = row.get(name)
                 if cell is None:
                     continue
-                if column_type is not str:
-                    sheet.write_number(row_index, column_index, cell)
-                elif cell.startswith("<r>") and cell.endswith("</r>"):
-                    # write_string would take this for rich-text markup. Written in pieces, it is escaped.
-                    sheet.write_rich_string(row_index, column_index, cell[0], cell[1], cell[2:])
+                if column_type is str:
+                    _write_text(sheet, row_index, column_index, cell)
                 else:
-                    sheet.write_string(row_index, column_index, cell)
+                    sheet.write_number(row_index, column_index, cell)
+
+
+def _write_text(sheet: Any, row_index: int, column_index: int, text: str) -> None:
+    if text.startswith("<r>") and text.endswith("</r>"):
+        # write_string would take this for rich-text markup. Written in pieces, it is escaped.
+        sheet.write_rich_string(row_index, column_index, text[0], text[1], text[2:])
+    else:
+        sheet.write_string(row_index, column_index, text)
 
 
 def _write_parquet(path: Path, columns: Schema, rows: Rows) -> None:

@@ -1,0 +1,141 @@
+"""Settling each question's answers, by one rule for all its rows and annotations.
+
+Rows are the same question if they have the same text, passage and id. Ground truth overrules other annotations. Of
+those that count, most must say that there is no answer for the question to be unanswerable: a tie goes to the answer.
+Every answer given is accepted, and the one given most often comes first, which is the one that training uses.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+from spanflow.qa_model.data.formats import Annotation, Columns, Files, Label, Row, read_rows
+from spanflow.qa_model.data.formats.columns import folded
+from spanflow.qa_model.data.formats.markers import CLEAR_KEYS, marker_key
+from spanflow.qa_model.errors import SpanflowError
+
+_ANSWER_TAGS = {"answer", "answers", "ans", "answerspan", "answertext", "correctanswer"}
+_UNLABELLED = (
+    "it is not labelled: it has no answer, and is not marked as having none "
+    "(if the answers are in a column of another name, --set ingest.columns.answer=NAME)"
+)
+
+
+class Vote(NamedTuple):
+    """An annotation, and the row that it is in."""
+
+    file: str
+    row: Row
+    annotation: Annotation
+
+
+class Settled(NamedTuple):
+    """A question with its accepted answers, or with the reason that it has none to go by."""
+
+    file: str
+    row: Row  # the first of its rows
+    labels: Sequence[Label] = ()  # empty if it is unanswerable
+    problem: str | None = None
+    is_skipped: bool = False  # by every annotator, so leaving it out is what they meant
+    votes: Sequence[Vote] = ()  # those that counted, if it has several
+    other_rows: Sequence[Row] = ()
+
+
+def settle(files: Files, columns: Columns | None = None) -> Iterator[Settled]:
+    """Read the files, and yield each question once, in the order of their first rows."""
+    columns = columns or {}
+    groups: dict[object, list[tuple[str, Row]]] = {}
+    passages: dict[str, str] = {}
+    tags: set[str] = set()
+    for name, path in files:
+        for row in read_rows(path, name, columns):
+            passage = passages.setdefault(row.context, row.context)
+            if passage is not row.context:  # a table repeats it in each row, and one copy is enough
+                row = row._replace(context=passage)
+            key = len(groups) if row.problem else (row.id, row.question.strip(), passage)
+            groups.setdefault(key, []).append((name, row))
+            for annotation in row.annotations:
+                for label in annotation.labels:
+                    if label.tags:
+                        tags.update(label.tags)
+
+    answer_tags = _answer_tags(tags, columns)
+    for group in groups.values():
+        yield _settle_question(group, answer_tags, columns)
+
+
+def _settle_question(group: list[tuple[str, Row]], answer_tags: Collection[str] | None, columns: Columns) -> Settled:
+    file, first_row = group[0]
+    if len(group) == 1 and len(first_row.annotations) == 1 and answer_tags is None:  # by far the commonest case
+        labels, votes_cast, _ = first_row.annotations[0]
+        if votes_cast:
+            return Settled(file, first_row, _commonest_first(labels))
+
+    other_rows = [row for _, row in group[1:]]
+    given = [Vote(name, row, annotation) for name, row in group for annotation in row.annotations]
+    if not given:
+        return Settled(file, first_row, problem=first_row.problem or _UNLABELLED, other_rows=other_rows)
+    votes = [vote for vote in given if vote.annotation.votes]
+    if not votes:
+        return Settled(
+            file, first_row, problem="its annotators skipped or rejected it", is_skipped=True, other_rows=other_rows
+        )
+    if answer_tags is not None:
+        votes = list(_with_answers_only(votes, answer_tags, columns))
+    if not votes:
+        return Settled(file, first_row, problem="none of its spans is labelled as an answer", other_rows=other_rows)
+
+    votes = [vote for vote in votes if vote.annotation.ground_truth] or votes
+    return Settled(file, first_row, _accepted_labels(votes), votes=votes, other_rows=other_rows)
+
+
+def _accepted_labels(votes: Sequence[Vote]) -> Sequence[Label]:
+    labels: list[Label] = []
+    lead = 0  # of the votes for an answer over those for none
+    for _, _, annotation in votes:
+        labels += annotation.labels
+        lead += annotation.votes if annotation.labels else -annotation.votes
+    return _commonest_first(labels) if lead >= 0 else ()
+
+
+def _commonest_first(labels: Sequence[Label]) -> Sequence[Label]:
+    if len(labels) < 3:
+        return labels
+    counts = Counter(label.text.strip() for label in labels)
+    return sorted(labels, key=lambda label: -counts[label.text.strip()])
+
+
+def _answer_tags(tags: set[str], columns: Columns) -> set[str] | None:
+    """Which of the spans' tags mark answers, or None if all spans are answers. Raises if their names do not tell."""
+    named = {name.casefold() for name in columns.get("answer_labels", ())}
+    others = {tag for tag in tags if not _means_no_answer(tag, columns)}
+    if named:
+        chosen = {tag for tag in tags if tag.casefold() in named}
+        is_clear = bool(chosen or not others)
+    elif len(others) > 1:
+        chosen = {tag for tag in others if folded(tag) in _ANSWER_TAGS}
+        is_clear = bool(chosen) and not any("answer" in folded(tag) for tag in others - chosen)
+    else:
+        chosen = others
+        is_clear = True
+    if not is_clear:
+        shown = ", ".join(repr(tag[:40]) for tag in sorted(tags)[:20])
+        raise SpanflowError(
+            f"The spans are labelled {shown}. Say which of these mark answers, "
+            "with --set ingest.answer_labels=NAME (or NAME,NAME)."
+        )
+    return None if chosen == tags else chosen
+
+
+def _with_answers_only(votes: Sequence[Vote], answer_tags: Collection[str], columns: Columns) -> Iterator[Vote]:
+    """The votes without their other spans. One that is left with none counts only if a tag says "No answer"."""
+    for vote in votes:
+        spans = vote.annotation.labels
+        answers = tuple(span for span in spans if not span.tags or any(tag in answer_tags for tag in span.tags))
+        if answers or not spans or any(_means_no_answer(tag, columns) for span in spans for tag in span.tags):
+            yield vote._replace(annotation=vote.annotation._replace(labels=answers))
+
+
+def _means_no_answer(tag: str, columns: Columns) -> bool:
+    key = marker_key(tag)
+    return key in CLEAR_KEYS or key in map(marker_key, columns.get("no_answer", ()))
