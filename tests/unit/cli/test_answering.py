@@ -1,0 +1,95 @@
+"""The minimum score, long questions and extra columns, through `ask`, `predict`, `evaluate` and the served model."""
+
+import json
+
+import polars as pl
+import pytest
+from starlette.testclient import TestClient
+
+from spanflow import Reader, SpanflowError
+from spanflow.tasks.serving.server import serving_app
+from tests.support.data import BUNDLES, write_lines
+
+MODEL = BUNDLES.with_name("format-4") / "affinity"
+ASKED = {"question": "Which colour?", "context": "ball dern blue fist gomp."}
+TOO_LONG = ASKED | {"question": "ball " * 600 + "Which colour?"}
+
+
+def test_ask_gives_no_answer_below_the_minimum_score(cli):
+    command = "ask", MODEL, "--question", ASKED["question"], "--context", ASKED["context"], "--min-score"
+    best = Reader.load(MODEL).answer(**ASKED)
+    assert cli(*command, best.score - 0.001, "--json")["answer"] == best.answer != ""
+    assert cli(*command, 1) == f"(no answer)\nscore {best.score:.2f}, below the minimum of 1\n"
+
+
+@pytest.mark.parametrize("min_score", [-0.1, 50, float("nan")])
+def test_a_minimum_score_is_from_0_to_1(min_score):
+    with pytest.raises(SpanflowError, match="from 0 to 1"):
+        Reader.load(MODEL).answer(**ASKED, min_score=min_score)
+
+
+def test_predict_counts_empty_answers_and_a_question_that_is_too_long(cli, tmp_path):
+    data = write_lines(tmp_path / "in.jsonl", [ASKED, TOO_LONG, ASKED])
+    out = tmp_path / "out.parquet"
+    result = cli("predict", MODEL, "--data", data, "--out", out, "--min-score", 1, "--json")
+    assert (result["total"], result["empty"], result["failed"]) == (3, 2, 1)
+    assert result["errors"][0]["reason"] == "the question has 603 tokens, and this model reads at most 448"
+    assert pl.read_parquet(out)["answer"].to_list() == ["", None, ""]
+
+
+def test_evaluate_scores_a_question_that_is_too_long_as_wrong_even_if_it_has_no_answer(cli, tmp_path):
+    rows = [ASKED | {"answer": "blue"}, TOO_LONG | {"is_impossible": True}]
+    result = cli("evaluate", MODEL, "--data", write_lines(tmp_path / "in.jsonl", rows), "--json")
+    assert (result["total"], result["no_answer_f1"], result["never_answer_f1"]) == (2, 0, 50)
+
+
+def test_an_older_bundle_says_that_it_cuts_a_long_question(caplog):
+    Reader.load(BUNDLES / "affinity").answer(**TOO_LONG)
+    assert "reads only the first 16 tokens of a question" in caplog.text
+
+
+def test_predict_carries_extra_columns_through_and_overwrites_none(cli, tmp_path):
+    rows = [
+        ASKED | {"team": "007", "rank": "first", "input_rank": "second"},
+        ASKED | {"question": "", "team": "red", "shelf": "4"},
+    ]
+    data = write_lines(tmp_path / "in.jsonl", rows)
+    cli("predict", MODEL, "--data", data, "--out", tmp_path / "out.csv", "--top-k", 2)
+    written = pl.read_csv(tmp_path / "out.csv", infer_schema=False).fill_null("")
+    assert written.select("rank", "team", "input_input_rank", "input_rank", "shelf").rows() == [
+        ("1", "007", "first", "second", ""),
+        ("2", "007", "first", "second", ""),
+        ("", "red", "", "", "4"),
+    ]
+    cli("predict", MODEL, "--data", data, "--out", tmp_path / "out.jsonl")
+    assert [json.loads(line)["team"] for line in (tmp_path / "out.jsonl").read_text().splitlines()] == ["007", "red"]
+
+
+@pytest.fixture(scope="module")
+def post():
+    """Send a request to a server, in this process, that was started with a minimum score of 1."""
+    with serving_app(str(MODEL), "spanflow", every=5, abstain=False, min_score=1.0) as (app, _):
+        client = TestClient(app)
+        yield lambda **body: client.post("/invocations", json=body)
+
+
+def test_a_request_can_override_the_servers_minimum_score(post):
+    assert post(dataframe_records=[ASKED]).json()["predictions"][0]["answer"] == ""
+    assert post(dataframe_records=[ASKED], params={"top_k": 2}).json()["predictions"][0]["answer"] == ""
+    assert post(dataframe_records=[ASKED], params={"min_score": 0}).json()["predictions"][0]["answer"] != ""
+
+
+@pytest.mark.parametrize("form", ["inputs", "dataframe_records"])
+@pytest.mark.parametrize(
+    ("record", "message"),
+    [
+        ({"question": ["When?", "What?"], "context": ["In 1902.", "Rye."]}, "a record holds one question"),
+        (ASKED | {"context": " "}, "The passage is empty"),
+        (TOO_LONG, "reads at most 448"),
+    ],
+    ids=["lists", "empty", "long"],
+)
+def test_the_server_says_what_is_wrong_with_a_record(post, form, record, message):
+    response = post(**{form: [record]})
+    assert response.status_code == 400
+    assert message in response.text
