@@ -47,7 +47,7 @@ class _Verdict:
 
     promoted: bool
     reason: str
-    sides: tuple[ModelReport, ModelReport] | None = None
+    reports: tuple[ModelReport, ModelReport] | None = None
 
 
 @stage("promote", retry=True)
@@ -153,16 +153,16 @@ def _judge_on_questions(
             results = [cached_evaluation(model, champions_test_set).results() for model in models]
         objection = gate.on_champions_test(PairedResults(results[0], results[1]), settings)
     reason = objection or gate.grounds(paired, settings, labels, champion=f"version {champion.number}")
-    return _Verdict(promoted=not objection, reason=reason, sides=(a, b))
+    return _Verdict(promoted=not objection, reason=reason, reports=(a, b))
 
 
 def _measurements(verdict: _Verdict, champion: int | None, test_set: EvalSet) -> dict[str, Any]:
     """What the history keeps of the comparison, if there was one."""
     from spanflow.qa_model.evaluation.paired import PairedResults
 
-    if not verdict.sides:
+    if not verdict.reports:
         return {}
-    a, b = verdict.sides
+    a, b = verdict.reports
     unseen = PairedResults(a.results, b.results).unseen()
     if not unseen.passages:
         return {}
@@ -180,10 +180,10 @@ def _report(version: Version, verdict: _Verdict, test_set: EvalSet, settings: Ga
 
     questions = test_set.questions()
     decision = report.GateDecision(verdict.promoted, verdict.reason)
-    if verdict.sides:
-        compared = report.comparison(*verdict.sides, own_slices=own_slice_table(questions, settings.slices))
+    if verdict.reports:
+        compared = report.comparison(*verdict.reports, own_slices=own_slice_table(questions, settings.slices))
         if compared:
-            return report.render(questions, list(verdict.sides), compared, decision=decision)
+            return report.render(questions, list(verdict.reports), compared, decision=decision)
     evaluation = cached_evaluation(ModelRef.from_version(version), test_set)
-    alone = report.ModelReport(label=str(version), results=evaluation.results(), facts=evaluation.metadata.cost)
+    alone = report.ModelReport(label=str(version), results=evaluation.results(), cost=evaluation.metadata.cost)
     return report.render(questions, [alone], decision=decision)

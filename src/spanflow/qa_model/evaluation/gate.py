@@ -57,7 +57,7 @@ def shrunk(labels: Labels, gate: GateSettings) -> str | None:
     if labels.challenger < fewest:
         return (
             f"the training data has shrunk from {labels.champion:,} questions to {labels.challenger:,}. "
-            f"It needs {fewest:,}, or a larger gate.max_shrink if that is meant"
+            f"It needs {fewest:,}, a larger gate.max_shrink if that is meant, or another --name if it is a new task"
         )
     return None
 

@@ -33,13 +33,13 @@ class ModelReport:
 
     label: str
     results: pl.DataFrame
-    facts: dict[str, Any] = field(default_factory=dict)  # its speed and size
+    cost: dict[str, Any] = field(default_factory=dict)  # its speed and size
     settings: dict[str, str] = field(default_factory=dict)  # its MLflow parameters: settings and data
     histograms: dict[str, Any] | None = None  # of the token lengths in its training data
     curve: list[dict[str, float]] | None = None  # its training metrics, by step
 
     def summary(self) -> dict[str, Any]:
-        return {"label": self.label, **results.summary(self.results), **self.facts}
+        return {"label": self.label, **results.summary(self.results), **self.cost}
 
 
 class GateDecision(NamedTuple):
@@ -77,13 +77,13 @@ def _seen_questions(model: ModelReport) -> int | None:
 
 def render(
     questions: QuestionSet,
-    sides: list[ModelReport],
+    reports: list[ModelReport],
     compared: dict[str, Any] | None = None,
     decision: GateDecision | None = None,
 ) -> str:
     """Return the HTML for one model, or for two. With two, `compared` must be their `comparison`."""
     if compared:
-        a, b = sides
+        a, b = reports
         pair = PairedResults(a.results, b.results)
         questions = questions.take((~pair.seen).arg_true())
         pair = pair.unseen()
@@ -94,7 +94,7 @@ def render(
             change.title(): rows for change, rows in changes.items() if rows or change in ("fixed", "broken")
         }
     else:
-        (model,) = sides
+        (model,) = reports
         models = {"b": model}
         summaries = {"b": model.summary()}
         rows_by_group = {"Wrong": (model.results["exact_match"] == 0).arg_true().to_list()}

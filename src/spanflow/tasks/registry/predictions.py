@@ -45,12 +45,12 @@ def model_report(model: ModelRef, test_set: EvalSet) -> ModelReport:
 
     evaluation = cached_evaluation(model, test_set)
     if not model.version:
-        return ModelReport(label=model.label, results=evaluation.results(), facts=evaluation.metadata.cost)
+        return ModelReport(label=model.label, results=evaluation.results(), cost=evaluation.metadata.cost)
     with tempfile.TemporaryDirectory() as scratch:
         return ModelReport(
             label=model.label,
             results=evaluation.results(),
-            facts=evaluation.metadata.cost,
+            cost=evaluation.metadata.cost,
             settings=model.version.params(),
             histograms=read_json(model.version.download("histograms.json", Path(scratch))),
             curve=read_json(model.version.download("curve.json", Path(scratch))),

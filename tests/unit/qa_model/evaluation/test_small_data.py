@@ -110,12 +110,12 @@ def test_a_comparison_lists_lost_partial_answers_and_leaves_out_what_was_learnt(
     asked = questions(4)
     a = answering(asked, ["red or", "red or", "none", "red"])
     b = answering(asked, ["red or blue", "none", "red or blue", "red or"]).with_columns(seen=pl.col("id") == "q0")
-    sides = [report.ModelReport("A", a), report.ModelReport("B", b)]
-    compared = report.comparison(*sides)
+    reports = [report.ModelReport("A", a), report.ModelReport("B", b)]
+    compared = report.comparison(*reports)
     assert [compared[change] for change in ("fixed", "broken", "improved", "worsened")] == [["q2"], [], ["q3"], ["q1"]]
     assert (compared["total"], compared["left_out"], compared["b"]["seen_questions"]) == (3, 1, 1)
     assert compared["b"]["f1"] - compared["a"]["f1"] == pytest.approx(compared["delta_f1"])
-    html = report.render(asked, sides, compared)
+    html = report.render(asked, reports, compared)
     assert "Passage 0" not in html and "Passage 1" in html[html.index('id="worsened"') :]
 
 
