@@ -39,8 +39,9 @@ ColumnOverrides = Annotated[
     list[str] | None,
     Option(
         "--set",
-        metavar="ingest.columns.ROLE=NAME",
-        help="Say which column of the data holds what, as in ingest.columns.context=Body. Repeatable.",
+        metavar="ingest.NAME=VALUE",
+        help="Say how to read the data: which column holds what, as in ingest.columns.context=Body, or "
+        "ingest.no_answer or ingest.answer_labels. Repeatable.",
     ),
 ]
 
@@ -49,8 +50,8 @@ Preset = Annotated[
     str | None,
     Option(
         metavar="PRESET",
-        help="A named model and its settings. Transformers: tiny, fast (the default) or accurate. "
-        "Models on word vectors: bilinear, affinity or coattention.",
+        help="A named model and its settings. Transformers: tiny, fast or accurate. Models on word vectors: bilinear, "
+        "affinity or coattention. By default, small data starts from a trained reader, and large data trains fast.",
     ),
 ]
 From = Annotated[

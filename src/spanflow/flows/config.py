@@ -2,6 +2,7 @@
 
 import logging
 import tomllib
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,6 +12,7 @@ import yaml
 
 from spanflow import DEFAULT_NAME
 from spanflow.data.sources import is_path, own_test_set
+from spanflow.qa_model import starts
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.overrides import Overrides, flatten, resolve_settings
 from spanflow.qa_model.settings import Settings
@@ -27,6 +29,8 @@ Sources = str | list[str]
 Config = dict[str, Any]
 SOURCE_OPTIONS = ("data", "eval", "mix")
 _OPTIONS = (*SOURCE_OPTIONS, "model", "from", "name")
+NAMES_A_START = {"from", "model.encoder", "model.architecture"}
+_READERS_OF_PRESET = {None: starts.STANDARD, "accurate": starts.LARGE}  # any other preset means its own encoder
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,9 @@ class RunConfig:
     preset: str
     name: str
     settings: Settings
+    readers: starts.Readers | None = None  # to start from on small data, if the config leaves the start open
     init_from: CachedModel | None = None
+    start_reason: str | None = None  # if `init_from` was chosen for the user
     teacher: CachedModel | None = None
 
     @classmethod
@@ -54,8 +60,12 @@ class RunConfig:
         settings = resolve_settings(preset, overrides)
         if settings.train.max_steps == 0 and config.get("from") is None:
             raise SpanflowError("train.max_steps can be 0 only with --from, which names a model that is trained.")
-        name = check_name(str(config.get("name", DEFAULT_NAME)))
-        return cls(data=data, eval=test, mix=as_list(config.get("mix")), preset=preset, name=name, settings=settings)
+        name = check_name(unicodedata.normalize("NFC", str(config.get("name", DEFAULT_NAME))))
+        readers = None
+        if not NAMES_A_START & config.keys():
+            readers = _READERS_OF_PRESET.get(preset if "model" in config else None)
+        mix = as_list(config.get("mix"))
+        return cls(data=data, eval=test, mix=mix, preset=preset, name=name, settings=settings, readers=readers)
 
     @classmethod
     def resolve(cls, config: Config) -> Self:
@@ -83,6 +93,35 @@ class RunConfig:
             log.warning("%s keeps its own %s.", parent.label, ", ".join(ignored))
         return run
 
+    def with_start_for(self, corpus: Corpus) -> Self:
+        """If the start is open, choose it to suit the data, and copy it into the cache."""
+        if not self.readers:
+            return self
+        start = starts.choose_start(corpus.path / "train", corpus.train_questions, self.readers)
+        log.info("Starting from %s, as %s.", start.reader or self.settings.model.encoder, start.reason)
+        if not start.reader:
+            return self
+        try:
+            init_from = _cached_model(f"hf:{start.reader}", self.name)
+        except SpanflowError as error:
+            raise SpanflowError(f"{error} To start from another model, give --from or --model.") from None
+        return replace(self, init_from=init_from, start_reason=start.reason)
+
+    @property
+    def parents(self) -> list[CachedModel | None]:
+        """The model that it starts from, and its teacher."""
+        return [self.init_from, self.teacher]
+
+    @property
+    def label(self) -> str:
+        """What its version is listed as: the preset, unless that would name an encoder that the model does not have."""
+        start = self.init_from
+        if not start or start.architecture != "transformer" or self.readers == starts.LARGE:
+            return self.preset
+        if start.version:
+            return start.version.tags.get("preset", self.preset) if self.preset == start.preset else self.preset
+        return f"from {start.label}"
+
     def pinned(self) -> Config:
         """What must not move while a sweep runs: the versions that aliases named, and the validation questions."""
         pins: Config = {"train.validation_questions": self.settings.train.validation_questions}
@@ -97,12 +136,13 @@ class RunConfig:
         """What a worker needs in order to train this run, once its data is prepared."""
         return TrainSpec(
             name=self.name,
-            preset=self.preset,
+            preset=self.label,
             settings=self.settings,
             corpus=corpus,
             tokens=tokens,
             windows=windows,
             init_from=self.init_from,
+            start_reason=self.start_reason,
             teacher=self.teacher,
             prune_thresholds=tuple(prune_thresholds),
         )
@@ -121,14 +161,19 @@ def read_config(path: Path) -> Config:
         raise SpanflowError(f"Cannot read the config {path}: {one_line}") from None
     if "model.preset" in config:  # where `model` is a section, it cannot also be the preset's name
         config["model"] = config.pop("model.preset")
-    return with_absolute_paths(config, path.parent)
+    return with_absolute_paths(_without_blank_options(config), path.parent)
 
 
 def merge_config(config: Config | None, settings: Overrides | None = None, **options: Any) -> Config:
     """Lay settings and options over a config. Each changes only itself, and an option that is empty changes nothing."""
     options["from"] = options.pop("start_from", None)  # `from` is a keyword in Python
     given = {option: value for option, value in options.items() if value}
-    return flatten(config) | flatten(settings) | given
+    return _without_blank_options(flatten(config) | flatten(settings)) | given
+
+
+def _without_blank_options(config: Config) -> Config:
+    """An option that is left blank, such as `name:` in YAML, has its default."""
+    return {name: value for name, value in config.items() if name not in _OPTIONS or value not in (None, "")}
 
 
 def with_absolute_paths(config: Config, folder: Path) -> Config:

@@ -13,7 +13,7 @@ from spanflow.flows.summary import run_summary, stage_states
 from spanflow.qa_model.overrides import Overrides, column_overrides
 from spanflow.tasks.download import download
 from spanflow.tasks.evaluate import evaluate
-from spanflow.tasks.prepare import filter_lengths, ingest, tokenize
+from spanflow.tasks.prepare import filter_lengths, ingest, require_slice_columns, tokenize
 from spanflow.tasks.promote import promote
 from spanflow.tasks.register import register
 from spanflow.tasks.registry.model_ref import ModelRef
@@ -40,7 +40,7 @@ def retrain(
     Args:
         data: Training sources: squad (the default), squad-v2, sample, paths or URLs.
         eval: A test set, in place of a split of the data.
-        model: A preset: tiny, fast (the default), accurate, bilinear, affinity or coattention.
+        model: A preset: tiny, fast, accurate, bilinear, affinity or coattention. By default it suits the data.
         name: The name in MLflow's registry.
         settings: Changes such as "train.epochs=3". Each leaves the others as they are.
         start_from: A trained model to warm-start from: champion, a version or hf:NAME.
@@ -53,16 +53,17 @@ def retrain(
     with flow_context():
         run = RunConfig.resolve(config)
         files = download(run.data, run.eval, run.mix)
-        corpus = ingest(files, run.settings.ingest)
+        corpus = ingest(files, run.settings.ingest, run.name, run.parents)
+        require_slice_columns(corpus, run.settings.gate)
+        run = run.with_start_for(corpus)
         tokens = tokenize(corpus, run.settings.model, run.init_from)
         windows = filter_lengths(tokens, run.settings.filter)
         trained = train(run.train_spec(corpus, tokens, windows))
         evaluation = evaluate(trained)
         registration = register(trained, evaluation)
         decision = promote(registration.version, corpus, run.settings.gate)
-    return run_summary(
-        trained, evaluation, registration, decision, download=files, ingest=corpus, tokenize=tokens, filter=windows
-    )
+        stages = stage_states(download=files, ingest=corpus, tokenize=tokens, filter=windows)
+        return run_summary(trained, evaluation, registration, decision, stages)
 
 
 @flow(persist_result=False)
@@ -71,11 +72,14 @@ def prepare(config: Config) -> dict[str, Any]:
     with flow_context():
         run = RunConfig.resolve(config)
         files = download(run.data, run.eval, run.mix)
-        corpus = ingest(files, run.settings.ingest)
+        corpus = ingest(files, run.settings.ingest, run.name, run.parents)
+        require_slice_columns(corpus, run.settings.gate)
+        run = run.with_start_for(corpus)
         tokens = tokenize(corpus, run.settings.model, run.init_from)
         windows = filter_lengths(tokens, run.settings.filter)
     return {
         "counts": corpus.metadata | windows.metadata,
+        "from": run.init_from.label if run.init_from else None,
         "folders": {output.key.stage: str(output.path) for output in (corpus, tokens, windows)},
         "stages": stage_states(download=files, ingest=corpus, tokenize=tokens, filter=windows),
     }
@@ -145,6 +149,7 @@ def predict(
     top_k: int = 1,
     abstain: bool = False,
     settings: Overrides | None = None,
+    min_score: float = 0.0,
 ) -> dict[str, Any]:
     """Answer files of questions, labelled or not.
 
@@ -156,6 +161,7 @@ def predict(
         top_k: The most answers for each question.
         abstain: Whether an hf: reader may give no answer. A version knows for itself.
         settings: Your own column names, such as "ingest.columns.context=Body".
+        min_score: From 0 to 1. An answer that scores less is left empty.
     """
     from spanflow.tasks.commands.predict import predict
 
@@ -166,6 +172,7 @@ def predict(
             out=out,
             top_k=top_k,
             abstain=abstain,
+            min_score=min_score,
             columns=column_overrides(settings),
             offload=offload.predict,
         )

@@ -2,11 +2,16 @@
 
 from typing import Any
 
+from spanflow.qa_model.training.result import describe_epochs
 from spanflow.tasks.cache.outputs import Evaluation, TrainOutput
+from spanflow.tasks.evaluate import gain_over_start
 from spanflow.tasks.promote import Decision
 from spanflow.tasks.register import Registration
 from spanflow.tasks.stage import StageResult
 from spanflow.tasks.train import TrainedModel
+from spanflow.tasks.worker.spec import TrainSpec
+
+_KEPT = {0.0: "the start's own weights", 1.0: "the trained weights"}  # by their trained share
 
 
 def run_summary(
@@ -14,20 +19,25 @@ def run_summary(
     evaluation: Evaluation,
     registration: Registration,
     decision: Decision,
-    **data_stages: StageResult,
+    data_stages: dict[str, str],
 ) -> dict[str, Any]:
-    """`data_stages` are the results of the stages before training, by name."""
+    """`data_stages` are the `stage_states` of the stages before training, by name."""
     spec = trained.spec
-    stages = stage_states(**data_stages)
+    stages = dict(data_stages)
     if spec.key.inputs.get("teacher"):
         stages["teach"] = "ran" if _teacher_ran(trained) else "cached"
     stages |= stage_states(**{spec.key.stage: trained})
     stages |= stage_states(evaluate=evaluation, register=registration, promote=decision)
+    training = registration.version.metrics()
+    start = _start(trained, evaluation, training)
     return {
         "name": spec.name,
         "version": registration.version.number,
         "run_id": registration.version.run_id,
         "from": spec.params().get("from"),
+        "start": start,
+        "epochs": training.get("epochs"),
+        "notes": [*_start_notes(start), *_budget_notes(training)],
         "promoted": decision.promoted,
         "champion": decision.champion,
         "reason": decision.reason,
@@ -39,6 +49,42 @@ def run_summary(
 
 def stage_states(**results: StageResult) -> dict[str, str]:
     return {stage: "cached" if result.cached else "ran" for stage, result in results.items()}
+
+
+def _start(trained: TrainedModel, evaluation: Evaluation, training: dict[str, float]) -> dict[str, Any] | None:
+    """What a warm start began from, why, how much of it was kept, and what the labels gained over it."""
+    spec = trained.spec
+    if not isinstance(spec, TrainSpec) or not spec.init_from or spec.init_from.digest == trained.model.digest:
+        return None
+    return {
+        "model": spec.init_from.label,
+        "reason": spec.start_reason or "the run named it",
+        "trained_share": training.get("trained_share", 1.0) if training.get("steps") else 0.0,
+        **gain_over_start(spec.init_from.original, evaluation, spec.corpus.test_set),
+    }
+
+
+def _start_notes(start: dict[str, Any] | None) -> list[str]:
+    if not start:
+        return []
+    kept = _KEPT.get(start["trained_share"], "an average of the trained weights and the start's")
+    notes = [f"It started from {start['model']}, as {start['reason']}, and kept {kept}."]
+    if "delta_f1" in start:
+        low, high = start["interval"]
+        answer_rate = f", answering {start['answer_rate']:.1f}% of them" if "answer_rate" in start else ""
+        notes.append(
+            f"Untouched, the start has F1 {start['f1']:.2f} on {start['total']:,} test questions{answer_rate}. "
+            f"Your labels gained {start['delta_f1']:+.1f} (95% interval {low:+.1f} to {high:+.1f})."
+        )
+    return notes
+
+
+def _budget_notes(training: dict[str, float]) -> list[str]:
+    """A warning if the training ended before it had seen all of its data."""
+    if not training.get("steps") or training["epochs"] >= 1:
+        return []
+    seen = describe_epochs(training["epochs"])
+    return [f"Its budget ended the training at step {training['steps']:,.0f}, when it had seen {seen}."]
 
 
 def _teacher_ran(trained: TrainedModel) -> bool:

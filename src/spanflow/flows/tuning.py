@@ -6,16 +6,16 @@ from typing import Any
 
 from prefect import flow
 
-from spanflow.flows.config import Config, RunConfig, Sources, merge_config
+from spanflow.flows.config import NAMES_A_START, Config, RunConfig, Sources, merge_config
 from spanflow.flows.context import announce_failure, flow_context
-from spanflow.flows.summary import run_summary
+from spanflow.flows.summary import run_summary, stage_states
 from spanflow.qa_model.errors import SpanflowError
-from spanflow.qa_model.overrides import Overrides
+from spanflow.qa_model.overrides import Overrides, flatten
 from spanflow.qa_model.training.sweep import Sweep, Trial
 from spanflow.tasks.download import Downloads, download
 from spanflow.tasks.ensemble import build_ensemble
 from spanflow.tasks.evaluate import evaluate
-from spanflow.tasks.prepare import filter_lengths, ingest, tokenize
+from spanflow.tasks.prepare import filter_lengths, ingest, require_slice_columns, tokenize
 from spanflow.tasks.promote import promote
 from spanflow.tasks.register import register
 from spanflow.tasks.registry.model_ref import ModelRef
@@ -57,24 +57,27 @@ def sweep(
     with flow_context():
         base = RunConfig.resolve(config)
         config |= base.pinned()
+        files = download(base.data, base.eval, base.mix)
+        corpus = ingest(files, base.settings.ingest, base.name, base.parents)
+        require_slice_columns(corpus, base.settings.gate)
+        if not flatten(search).keys() & {"model", *NAMES_A_START}:
+            base = base.with_start_for(corpus)
         study = Sweep(
             search,
             lambda overrides: RunConfig.resolve(config | overrides).settings,
             warm_start=bool(base.init_from),
             large=base.preset == "accurate",
         )
-        files = download(base.data, base.eval, base.mix)
-        corpus = ingest(files, base.settings.ingest)
         specs: dict[int, TrainSpec] = {}
 
         def make_spec(trial: Trial) -> TrainSpec:
-            run = RunConfig.resolve(config | trial.settings)
+            run = RunConfig.resolve(config | trial.settings).with_start_for(corpus)
             tokens = tokenize(corpus, run.settings.model, run.init_from)
             windows = filter_lengths(tokens, run.settings.filter)
             specs[trial.number] = run.train_spec(corpus, tokens, windows, trial.prune_thresholds)
             return specs[trial.number]
 
-        parent_digests = [parent.digest if parent else None for parent in (base.init_from, base.teacher)]
+        parent_digests = [parent.digest if parent else None for parent in base.parents]
         identity = [corpus.digest(), base.settings.model_dump(), parent_digests, at_once]
         with sweep_run(base.name, study, identity) as run_id:
             for round_of_trials in study.rounds(trials, at_once):
@@ -112,7 +115,8 @@ def ensemble(
         _warn_of_training_settings(config)
         models = [ModelRef.resolve(member, run.name) for member in members]
         files = download(run.data, run.eval, run.mix)
-        corpus = ingest(files, run.settings.ingest)
+        corpus = ingest(files, run.settings.ingest, run.name)
+        require_slice_columns(corpus, run.settings.gate)
         combined = build_ensemble(models, corpus, run.name, run.settings)
         return _evaluate_and_promote(combined, files)
 
@@ -130,4 +134,4 @@ def _evaluate_and_promote(trained: TrainedModel, files: Downloads) -> dict[str, 
     evaluation = evaluate(trained)
     registration = register(trained, evaluation)
     decision = promote(registration.version, corpus, trained.spec.settings.gate)
-    return run_summary(trained, evaluation, registration, decision, download=files, ingest=corpus)
+    return run_summary(trained, evaluation, registration, decision, stage_states(download=files, ingest=corpus))

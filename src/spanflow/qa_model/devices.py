@@ -27,6 +27,12 @@ def has_bf16(device: torch.device) -> bool:
     return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
 
 
+def cpu_has_bf16() -> bool:
+    """Whether this CPU multiplies bf16 matrices natively, which is several times quicker than fp32."""
+    capabilities = getattr(torch.cpu, "get_capabilities", dict)()  # an older torch cannot say
+    return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
+
+
 def has_flash_attention(device: torch.device) -> bool:
     """Whether the GPU is new enough for FlashAttention (as for bf16), and this build of torch includes it."""
     return has_bf16(device) and torch.backends.cuda.is_flash_attention_available()

@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from spanflow.qa_model.files import folder_digests, value_digest
 PINNED = {
     "google/bert_uncased_L-2_H-128_A-2": "30b0a37ccaaa32f332884b96992754e246e48c5f",
     "cross-encoder/ms-marco-MiniLM-L6-v2": "233902d25c440f23af6f7d6e94d2946bac0bee0a",
+    "deepset/tinyroberta-squad2": "12b287c9df677e28b07f0a023850dba68c997dbf",
     "FacebookAI/roberta-base": "e2da8e2f811d1448a5b465c236feacd80ffbac7b",
     "FacebookAI/roberta-large": "722cf37b1afa9454edce342e7895e588b6ff1d59",
 }
@@ -30,7 +32,18 @@ def _wrap_hub_errors(what: str) -> Iterator[None]:
         yield
     except Exception as error:
         cause = str(error).strip().partition("\n")[0]
+        if _needs_login(error):
+            cause = "it is private or gated, or the name is wrong. If you have access, log in with `hf auth login`."
         raise SpanflowError(f"Cannot load {what} from a folder or the Hugging Face hub: {cause}") from None
+
+
+def _needs_login(error: BaseException | None) -> bool:
+    """Whether the hub refused with 401, or said that the model is gated. transformers wraps the hub's own errors."""
+    if error is None:
+        return False
+    status = getattr(getattr(error, "response", None), "status_code", None)
+    is_gated = type(error).__name__ == "GatedRepoError"
+    return status == HTTPStatus.UNAUTHORIZED or is_gated or _needs_login(error.__cause__)
 
 
 def _download(repository: str, name: str, revision: str | None = None) -> Path:

@@ -1,8 +1,12 @@
-"""The evaluate stage, which scores the new model on the test set."""
+"""The evaluate stage, which scores the new model on the test set, and beside it the model that it started from."""
+
+from typing import Any
 
 from prefect.runtime import deployment
 
-from spanflow.tasks.cache.outputs import Evaluation
+from spanflow.qa_model.evaluation.metrics import describe_abstention
+from spanflow.tasks.cache.outputs import EvalSet, Evaluation
+from spanflow.tasks.registry.model_ref import ModelRef
 from spanflow.tasks.registry.predictions import cached_evaluation
 from spanflow.tasks.stage import publish_artifact, stage
 from spanflow.tasks.train import TrainedModel
@@ -22,5 +26,25 @@ def evaluate(trained: TrainedModel) -> Evaluation:
     scores = evaluation.metadata.scores
     overall = {"by": "all", "slice": "", "total": scores["total"], "f1": scores["f1"]}
     rows = [row | {"f1": round(row["f1"], 2)} for row in [overall, *scores["slices"]]]
-    publish_artifact("scores", f"F1 {scores['f1']:.2f}, exact match {scores['exact_match']:.2f}", rows)
+    headline = f"F1 {scores['f1']:.2f}, exact match {scores['exact_match']:.2f}. {describe_abstention(scores)}"
+    publish_artifact("scores", headline.strip(), rows)
     return evaluation
+
+
+def gain_over_start(start: ModelRef, evaluation: Evaluation, test_set: EvalSet) -> dict[str, Any]:
+    """The start's scores on the test questions that it has not learnt from, if any, and the new model's gain there."""
+    from spanflow.qa_model.evaluation.paired import PairedResults
+    from spanflow.qa_model.evaluation.results import abstention
+
+    offload.evaluate([start], test_set)
+    paired = PairedResults(cached_evaluation(start, test_set).results(), evaluation.results()).unseen()
+    if not paired.passages:
+        return {}
+    difference = paired.difference()
+    return {
+        "f1": difference["f1_a"],
+        **abstention(paired.a),
+        "total": difference["total"],
+        "delta_f1": difference["delta_f1"],
+        "interval": list(difference["interval"]),
+    }

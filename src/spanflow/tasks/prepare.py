@@ -1,16 +1,18 @@
 """The ingest, tokenize and filter stages. Each imports its work only on a cache miss, which keeps a rerun quick."""
 
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.files import file_digest, value_digest
 from spanflow.qa_model.hub import glove, revision_of
-from spanflow.qa_model.settings import FilterSettings, IngestSettings, ModelSettings
+from spanflow.qa_model.settings import FilterSettings, GateSettings, IngestSettings, ModelSettings
 from spanflow.tasks.cache.keys import SUBWORD_LIBRARIES, WORD_LIBRARIES, CacheKey
 from spanflow.tasks.cache.outputs import Corpus, TokenizedCorpus, TokenizerLimits, TrainingWindows
 from spanflow.tasks.download import DownloadedFile, Downloads
+from spanflow.tasks.registry.lineage import Lineage
 from spanflow.tasks.stage import publish_artifact, stage
 from spanflow.tasks.worker.cached_model import CachedModel
 
@@ -21,13 +23,17 @@ _LONGEST_BAR = 30
 
 
 @stage("ingest")
-def ingest(files: Downloads, settings: IngestSettings) -> Corpus:
-    """Check every answer against its passage, and split into train, validation and test."""
+def ingest(files: Downloads, settings: IngestSettings, name: str, parents: Sequence[CachedModel | None] = ()) -> Corpus:
+    """Check every answer against its passage, and split into train, validation and test.
+
+    Nothing is tested on that the model `name`, or one of the `parents` that it starts or learns from, has learnt.
+    """
 
     def build(out: Path) -> dict[str, int]:
         from spanflow.qa_model.data.ingest import ingest
 
-        return ingest(_named_paths(files.data), _named_paths(files.test), settings, out, mix=_named_paths(files.mix))
+        data, test, mix = map(_named_paths, (files.data, files.test, files.mix))
+        return ingest(data, test, settings, out, mix=mix, learnt=lineage.record())
 
     key = CacheKey.for_code(
         "ingest",
@@ -36,11 +42,20 @@ def ingest(files: Downloads, settings: IngestSettings) -> Corpus:
         inputs={"data": _key_input(files.data), "test": _key_input(files.test), "mix": _key_input(files.mix)},
         settings=settings.model_dump(),
     )
-    corpus = Corpus.get_or_build(key, build)
+    lineage = Lineage.find(name, key, parents)
+    corpus = Corpus.get_or_build(lineage.key, build)
     if corpus.rejected_questions:
         log.warning("ingest: %d questions were rejected. See %s", corpus.rejected_questions, corpus.rejected_file)
     publish_artifact("data-counts", "Questions and passages in each split", _count_table(corpus.metadata))
     return corpus
+
+
+def require_slice_columns(corpus: Corpus, gate: GateSettings) -> None:
+    """Stop before any training if the gate is to slice by a column that the test set does not have."""
+    if gate.slices:
+        from spanflow.qa_model.evaluation.slices import require_columns
+
+        require_columns(corpus.test_set.questions(), gate.slices)
 
 
 @stage("tokenize")

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from spanflow.qa_model.data import SPLITS_FILE
 from spanflow.qa_model.files import read_json, write_json
 from spanflow.tasks.cache.outputs import Evaluation
 from spanflow.tasks.registry import tracking
@@ -95,7 +96,7 @@ def _log_artifacts(client: MlflowClient, run_id: str, trained: TrainedModel, eva
     model_report = ModelReport(
         label=trained.model.label,
         results=evaluation.results(),
-        facts=evaluation.metadata.cost,
+        cost=evaluation.metadata.cost,
         histograms=histograms,
         curve=read_json(curve_file),
     )
@@ -103,7 +104,7 @@ def _log_artifacts(client: MlflowClient, run_id: str, trained: TrainedModel, eva
         folder = Path(scratch)
         save_pyfunc(trained.output.path / "bundle", folder / "model")
         shutil.copytree(corpus.test_set.folder, folder / "test")
-        for path in (curve_file, evaluation.results_file, corpus.rejected_file):
+        for path in (curve_file, evaluation.results_file, corpus.rejected_file, corpus.path / SPLITS_FILE):
             shutil.copy(path, folder)
         write_json(folder / "histograms.json", histograms)
         if histograms:
@@ -114,9 +115,13 @@ def _log_artifacts(client: MlflowClient, run_id: str, trained: TrainedModel, eva
 
 
 def _create_version(client: MlflowClient, run_id: str, trained: TrainedModel, evaluation: Evaluation) -> int:
+    from spanflow.qa_model.evaluation.metrics import ABSTENTION_SCORES
+
     tags = trained.spec.tags() | {"bundle": trained.model.digest}
-    for name in ("f1", "exact_match", "total"):
-        tags[name] = evaluation.metadata.scores[name]
+    scores = evaluation.metadata.scores
+    for name in ("f1", "exact_match", "total", *ABSTENTION_SCORES):
+        if scores.get(name) is not None:
+            tags[name] = scores[name]
     created = client.create_model_version(
         trained.spec.name,
         source=f"{client.get_run(run_id).info.artifact_uri}/model",

@@ -12,7 +12,7 @@ import polars as pl
 from spanflow.qa_model.data.windows import sliding_windows
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.files import write_json
-from spanflow.qa_model.reader_config import ReaderConfig, split_token_budget
+from spanflow.qa_model.reader_config import WORD_MODEL_INPUT, ReaderConfig, split_token_budget
 
 if TYPE_CHECKING:
     from spanflow.qa_model.settings import FilterSettings
@@ -96,7 +96,13 @@ def _reader_config(
         overlap = max(window // 3, min(long_answer, window // 2))
     if overlap >= window:
         raise SpanflowError(f"filter.overlap is {overlap}, and must be less than the window of {window} tokens.")
-    return ReaderConfig(window=window, overlap=overlap, question=question, answer=caps["answer"])
+    return ReaderConfig(
+        window=window,
+        overlap=overlap,
+        question=question,
+        longest_input=longest_input or WORD_MODEL_INPUT,
+        answer=caps["answer"],
+    )
 
 
 def _training_windows(questions: pl.DataFrame, config: ReaderConfig, answerless_windows: int) -> pl.DataFrame:

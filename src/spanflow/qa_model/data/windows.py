@@ -4,8 +4,8 @@ A window is the unit that a model reads: a question with one stretch of its pass
 the passage alone, so all the questions on a passage share them.
 """
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
 import numpy as np
 
@@ -49,6 +49,17 @@ def fill_batches(order: Ints, lengths: Ints, limit: int) -> list[Ints]:
     return batches
 
 
+def share_leftover(batches: list[Ints], lengths: Ints) -> list[Ints]:
+    """Even out the last two batches. The last may be one window, which would take as large a step as any batch."""
+    if len(batches) < 2:
+        return batches
+    rows = np.concatenate(batches[-2:])
+    tokens_before = np.cumsum(lengths[rows])
+    cuts = tokens_before[: len(batches[-2])]  # windows only move to the last batch, so the larger batch cannot grow
+    cut = 1 + np.abs(2 * cuts - tokens_before[-1]).argmin()
+    return [*batches[:-2], rows[:cut], rows[cut:]]
+
+
 @dataclass(frozen=True)
 class Batch:
     """The token ids of a batch of windows. Question `i` is asked of `passages[passage_of[i]]`."""
@@ -80,6 +91,11 @@ class Windows:
         """The number of question and passage tokens in each window."""
         return self.length + np.minimum(self.questions.lengths[self.question], self.question_tokens)
 
+    def take(self, rows: Ints) -> Self:
+        """Only these windows."""
+        question, passage = self.question[rows], self.passage[rows]
+        return replace(self, question=question, passage=passage, offset=self.offset[rows], length=self.length[rows])
+
     def batch(self, rows: Ints) -> Batch:
         """Gather the token ids of these windows."""
         stretches = list(zip(self.passage[rows].tolist(), self.offset[rows].tolist(), self.length[rows].tolist()))
@@ -98,6 +114,7 @@ class Windows:
         batch_of = (np.cumsum(self.tokens()[order]) - 1) // batch_tokens
         batches = np.split(order, np.flatnonzero(np.diff(batch_of)) + 1)
         if rng:
+            batches = share_leftover(batches, self.tokens())
             return [batches[index] for index in rng.permutation(len(batches))]
         return batches
 

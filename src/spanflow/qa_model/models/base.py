@@ -29,6 +29,7 @@ class SpanModel(nn.Module, ABC):
 
     layout: Layout  # how its windows should be batched
     tokenizer: Tokenizer
+    bf16_on_cpu = False  # see `quick_on_cpu`
 
     @abstractmethod
     def forward(self, batch: Batch) -> Tensor:
@@ -66,6 +67,15 @@ class SpanModel(nn.Module, ABC):
     def for_answering(self, device: torch.device) -> Self:
         """Move the model to `device` for inference only. It must not be trained or saved afterwards."""
         return self.to(device)
+
+    @contextmanager
+    def quick_on_cpu(self, wanted: bool) -> Iterator[None]:
+        """Within this block, a model that is `wanted` to may compute in bf16 on a CPU that has it."""
+        self.bf16_on_cpu = wanted and self.device.type == "cpu" and devices.cpu_has_bf16()
+        try:
+            yield
+        finally:
+            self.bf16_on_cpu = False
 
     @contextmanager
     def mixed_precision(self) -> Iterator[None]:

@@ -56,7 +56,7 @@ def attend(query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
 def sample_rows(gradient: Tensor) -> tuple[Tensor, Tensor]:
     """Sample rows of `gradient`, [tokens, width]. Return their indices, and their gradients rescaled to be unbiased."""
     sample_size = max(int(_SAMPLED_FRACTION * len(gradient)), 1)
-    probabilities = inclusion_probabilities(gradient.norm(dim=1), sample_size)
+    probabilities = inclusion_probabilities(gradient.norm(dim=1).float(), sample_size)
     # Systematic sampling: evenly spaced draws along the running total always take as many rows, and spread them out.
     draws_so_far = (probabilities.double().cumsum(0) + torch.rand(())).floor()
     rows = draws_so_far.diff(prepend=draws_so_far.new_zeros(1)).nonzero().squeeze(1)
@@ -122,7 +122,10 @@ class _SampledAttention(torch.autograd.Function):
 
 
 def _sampled_linear(layer: nn.Linear, x: Tensor) -> Tensor:
-    return _SampledLinear.apply(x, layer.weight, layer.bias)
+    """Autocast does not reach a backward pass, so the inputs are cast here."""
+    dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else x.dtype
+    bias = None if layer.bias is None else layer.bias.to(dtype)
+    return _SampledLinear.apply(x.to(dtype), layer.weight.to(dtype), bias)
 
 
 def _detach_hidden_states(layer: nn.Module, inputs: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -26,6 +26,7 @@ from spanflow.qa_model.models.packing import (
 
 # Packed lengths are rounded up to this. torch caches a CPU kernel for each length, which would add up to gigabytes.
 _TOKEN_MULTIPLE = 16
+_NEW_PARTS = {"qa_outputs", "pooler"}  # the span head, and a layer that it does not read
 
 
 class Transformer(SpanModel):
@@ -57,7 +58,8 @@ class Transformer(SpanModel):
         for name, value in vars(config).copy().items():
             if "dropout" in name and type(value) is float:
                 setattr(config, name, 0.0 if "attention" in name else dropout)
-        network, _ = pretrained_network(encoder, revision, config=config)
+        network, missing = pretrained_network(encoder, revision, config=config)
+        _require_encoder_weights(encoder, network, missing)
         return cls(network, tokenizer)
 
     @classmethod
@@ -98,6 +100,8 @@ class Transformer(SpanModel):
         """On a GPU without bf16, known families use fp16. Its narrow range is not safe for every other encoder."""
         if self.known_family and self.device.type == "cuda" and not devices.has_bf16(self.device):
             return torch.float16
+        if self.known_family and self.bf16_on_cpu:
+            return torch.bfloat16
         return super().precision
 
     def for_answering(self, device: torch.device) -> Self:
@@ -122,6 +126,18 @@ class Transformer(SpanModel):
         padded = PaddedSequences(*(devices.to_device(array, self.device) for array in arrays))
         logits = _token_logits(self.network, padded.ids, padded.types, attention_mask=padded.mask)
         return into_slots(logits, padded.slots, shape)
+
+
+def _require_encoder_weights(encoder: str, network: Any, missing: set[str]) -> None:
+    """Refuse a checkpoint that lacks any weights below the head, which transformers would fill at random."""
+    prefix = "" if network.base_model is network else f"{network.base_model_prefix}."
+    lacking = [name for name in missing if name.startswith(prefix) and not _NEW_PARTS & set(name.split("."))]
+    if lacking:
+        raise SpanflowError(
+            f"The weights of {encoder} do not load: {len(lacking)} of the tensors of a {network.config.model_type} "
+            f"encoder would be random, such as {min(lacking)}. They may be saved under other names (as with a "
+            "`module.` prefix), or need the model's own code, which is never run."
+        )
 
 
 def packed_logits(network: Any, packed: PackedSequences[Tensor], shape: Shape) -> Tensor:

@@ -22,5 +22,14 @@ class TrainingResult:
     device: str
     ranks: int
     torch: str  # its version
+    trained_share: float = 1.0  # of the weights that were kept; the rest are the start's
     int8_validation_f1: float | None = None  # None if the bundle has no int8 model
     int8_cutoff: float | None = None  # the int8 model's token-pruning cutoff; at 0 it reads every token
+
+
+def describe_epochs(epochs: float) -> str:
+    """Say how much of the training data this many epochs are."""
+    if epochs >= 1:
+        return f"{epochs:.1f} passes over the data"
+    percent = min(100 * epochs, 99)
+    return f"{percent:.2g}% of the data"

@@ -18,6 +18,9 @@ _MIN_BATCHES_PER_EPOCH = 32
 _MIN_BATCH_TOKENS = 512
 _MIN_STEPS = 400
 _MAX_EPOCHS = 5
+# A trained model has only the ways of the labels to learn. More passes over them teach it their mistakes.
+_MIN_WARM_START_STEPS = 30
+_MIN_WARM_START_BATCH_TOKENS = 1024  # so that a step is never one long window
 _MIN_CUDA_BATCHES_PER_EPOCH = 600  # on CUDA, the batch grows beyond the default only while an epoch keeps this many
 _ONE_EPOCH_TOKENS = 10e6  # about 65,000 SQuAD questions, on which a second epoch on CUDA adds next to nothing
 # Compiling takes ten seconds or more and saves a quarter. This many parameters times tokens is about 40 s of an H100.
@@ -65,6 +68,7 @@ class Schedule:
     ) -> None:
         self.settings = settings
         self.parameters = parameters
+        self.warm_start = warm_start
         self.max_minutes = settings.max_minutes or math.inf
         defaults = next(size for size in (_SMALL, _BASE, _LARGE) if parameters <= size.max_parameters)
 
@@ -72,7 +76,8 @@ class Schedule:
         if on_cuda:
             default_batch = max(epoch_tokens // _MIN_CUDA_BATCHES_PER_EPOCH, DEFAULT_BATCH_TOKENS)
             default_batch = min(default_batch, defaults.cuda_batch_tokens)
-        largest_batch = max(epoch_tokens // _MIN_BATCHES_PER_EPOCH, _MIN_BATCH_TOKENS)
+        smallest_batch = _MIN_WARM_START_BATCH_TOKENS if warm_start else _MIN_BATCH_TOKENS
+        largest_batch = max(epoch_tokens // _MIN_BATCHES_PER_EPOCH, smallest_batch)
         self.batch_tokens = min(settings.batch_tokens or default_batch, largest_batch)
 
         self.base_rate = defaults.rate * math.sqrt(max(self.batch_tokens / DEFAULT_BATCH_TOKENS, 1))
@@ -88,7 +93,8 @@ class Schedule:
         if max_steps:
             return max_steps
         if not epochs:
-            epochs = max(math.ceil(_MIN_STEPS / steps_per_epoch), self.min_epochs)
+            min_steps = _MIN_WARM_START_STEPS if self.warm_start else _MIN_STEPS
+            epochs = max(math.ceil(min_steps / steps_per_epoch), self.min_epochs)
             epochs = min(epochs, _MAX_EPOCHS)
         return epochs * steps_per_epoch
 
@@ -97,7 +103,10 @@ class Schedule:
         return min(max(self._fractions_used(step, steps_per_epoch, seconds)), 1.0)
 
     def step_config(self, step: float, steps_per_epoch: int, seconds: float) -> StepConfig:
-        """A run takes shortcuts, and a higher rate, only while its minutes would run out before its steps do."""
+        """A run takes shortcuts, and a higher rate, while its minutes would run out before its steps do.
+
+        A warm start always samples its backward pass.
+        """
         step_fraction, time_fraction = self._fractions_used(step, steps_per_epoch, seconds)
         fraction_done = self.fraction_done(step, steps_per_epoch, seconds)
         time_pressure = max(time_fraction / step_fraction, 1)  # at 2, there is time for only half of the steps
@@ -106,7 +115,7 @@ class Schedule:
         early_in_run = fraction_done < _CROP_UNTIL_FRACTION and step < _MAX_CROPPED_EPOCHS * steps_per_epoch
         return StepConfig(
             learning_rate=peak_rate * self._warmup_and_decay(fraction_done),
-            sample_backprop=take_shortcuts,
+            sample_backprop=take_shortcuts or (self.settings.shortcuts and self.warm_start),
             crop=take_shortcuts and early_in_run,
         )
 

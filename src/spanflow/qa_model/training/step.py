@@ -17,7 +17,7 @@ from torch import Tensor
 
 from spanflow.qa_model import devices
 from spanflow.qa_model.data.tokens import Ints
-from spanflow.qa_model.data.windows import Windows, fill_batches
+from spanflow.qa_model.data.windows import Windows, fill_batches, share_leftover
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.models import SpanModel, Transformer
 from spanflow.qa_model.models.packing import Shape
@@ -81,7 +81,8 @@ class TrainStep:
         A CUDA graph pays for its largest batch at every step, so there `batch_tokens` is a hard limit.
         """
         if self.capturable:
-            return fill_batches(rng.permutation(len(self.windows)), self.lengths, batch_tokens)
+            batches = fill_batches(rng.permutation(len(self.windows)), self.lengths, batch_tokens)
+            return share_leftover(batches, self.lengths)
         return self.windows.make_batches(self.model.layout, batch_tokens, rng)
 
     def step(self, rows: Ints, config: StepConfig) -> Tensor:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
@@ -16,20 +17,26 @@ from spanflow.qa_model.data.dataset import read_windows
 from spanflow.qa_model.data.questions import QuestionSet
 from spanflow.qa_model.data.tokenization.subword import SubwordTokenizer
 from spanflow.qa_model.data.tokenization.word import WORD_TOKENIZERS
+from spanflow.qa_model.data.tokens import Ints
+from spanflow.qa_model.data.windows import Windows
 from spanflow.qa_model.files import read_json, write_json
 from spanflow.qa_model.models import WORD_MODELS, SpanModel, Transformer
 from spanflow.qa_model.models.word_model import WordConfig
 from spanflow.qa_model.reader_config import ReaderConfig
-from spanflow.qa_model.training import distributed
+from spanflow.qa_model.training import distributed, replay
 from spanflow.qa_model.training.checkpoint import Checkpoint
 from spanflow.qa_model.training.distillation import SoftTargets
 from spanflow.qa_model.training.result import TrainingResult
+from spanflow.qa_model.training.selection import Candidate
 from spanflow.qa_model.training.sweep_pruning import SweepPruner
 from spanflow.qa_model.training.trainer import Trainer, TrainState
+from spanflow.qa_model.training.validation import starting_config
 
 if TYPE_CHECKING:
     from spanflow.qa_model.settings import Settings
     from spanflow.qa_model.training.int8.quantize import Quantized
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -67,10 +74,21 @@ def train_model(
     gives `prune_thresholds` (see `SweepPruner`). `on_step` is called after each step and after each validation.
     """
     model = new_model(data, settings, init_from).to(device)
-    reader_config = ReaderConfig.from_dict(read_json(data.filtered / "reading.json"))
-    reader_config = replace(reader_config, decoder=settings.model.decoder)
+    reader_config = _reader_config(data, settings, init_from)
     windows, labels = read_windows(data.tokenized, data.filtered, reader_config.question)
     validation = QuestionSet.read(data.ingested / "validation", settings.train.validation_questions)
+    reader_config = starting_config(
+        reader_config,
+        start=BundleMetadata.load(init_from).reader_config if init_from else None,
+        has_unanswerable=validation.has_unanswerable or _has_unanswerable(windows, labels),
+    )
+
+    hashes = replay.label_hashes(windows, labels)
+    learnt = replay.load_learnt(init_from)
+    rows = replay.rows_to_train_on(hashes, learnt, max(settings.ingest.mix, 1), settings.train.seed)
+    if len(rows) < len(windows):
+        log.info("train: on the new labels, and a sample of those that the start has already learnt.")
+        windows, labels, hashes = windows.take(rows), labels[rows], hashes[rows]
 
     pruner = SweepPruner(prune_thresholds)
     trainer = Trainer(
@@ -85,13 +103,16 @@ def train_model(
         callbacks=[pruner],
         on_step=on_step,
     )
-    reader_config = trainer.run(checkpoint)
-    result = _summarize(trainer, pruner)
+    with model.quick_on_cpu(init_from is not None and settings.train.shortcuts):
+        kept = trainer.run(checkpoint)
+    reader_config = ReaderConfig.from_dict(kept["reader_config"])
+    result = _summarize(trainer, kept, pruner)
     if distributed.rank() != 0:
         return result
 
     bundle = shutil.copytree(data.tokenized / "tokenizer", out / "bundle")
     model.save(bundle)
+    replay.save_learnt(bundle, np.union1d(learnt, hashes[trainer.rows_seen_by(kept["step"])]))
     origin = {"training_questions": len(np.unique(windows.question)), "revision": data.revision}
     metadata = BundleMetadata(settings.model.architecture, reader_config, origin)
 
@@ -133,17 +154,38 @@ def new_model(data: PreparedData, settings: Settings, init_from: Path | None = N
     return model
 
 
-def _summarize(trainer: Trainer, pruner: SweepPruner) -> TrainingResult:
+def _reader_config(data: PreparedData, settings: Settings, init_from: Path | None) -> ReaderConfig:
+    """How the model will read. Caps that come from the lengths of a few labels never narrow those of the start."""
+    config = ReaderConfig.from_dict(read_json(data.filtered / "reading.json"))
+    config = replace(config, decoder=settings.model.decoder)
+    if not init_from:
+        return config
+    start = BundleMetadata.load(init_from).reader_config
+    if isinstance(settings.filter.answer, float):
+        config = replace(config, answer=max(config.answer, start.answer))
+    window_is_open = isinstance(settings.filter.passage, float) and settings.filter.overlap is None
+    if window_is_open and config.window < start.window and config.question <= start.question:
+        config = replace(config, window=start.window, overlap=max(config.overlap, start.overlap))
+    return config
+
+
+def _has_unanswerable(windows: Windows, labels: Ints) -> bool:
+    """Whether any training question has no window with an answer."""
+    answered = windows.question[labels[:, 0] > 0]
+    return not np.isin(windows.question, answered).all()
+
+
+def _summarize(trainer: Trainer, kept: Candidate, pruner: SweepPruner) -> TrainingResult:
     state = trainer.state
-    assert state.best
     return TrainingResult(
         steps=state.step,
-        best_step=state.best["step"],
-        best_validation_f1=state.best["f1"],
+        best_step=kept["step"],
+        best_validation_f1=kept["f1"],
+        trained_share=kept["trained_share"],
         training_seconds=state.seconds,
         setup_seconds=trainer.setup_seconds,
         batch_tokens=trainer.schedule.batch_tokens,
-        epochs=state.step / trainer.steps_per_epoch,
+        epochs=state.epochs_done,
         peak_learning_rate=state.peak_learning_rate,
         step_kind=state.step_kind,
         parameters=trainer.model.num_parameters(),

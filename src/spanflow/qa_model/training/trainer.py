@@ -14,7 +14,7 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypedDict
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -28,10 +28,11 @@ from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.inference.reader import Reader
 from spanflow.qa_model.models import SpanModel
 from spanflow.qa_model.reader_config import ReaderConfig
-from spanflow.qa_model.training import distributed
+from spanflow.qa_model.training import distributed, selection
 from spanflow.qa_model.training.checkpoint import Checkpoint, deferred_signals
 from spanflow.qa_model.training.distillation import SoftTargets
 from spanflow.qa_model.training.schedule import Schedule, StepConfig
+from spanflow.qa_model.training.selection import Candidate, Weights
 from spanflow.qa_model.training.step import UNCAPTURED, TrainStep
 from spanflow.qa_model.training.validation import validate
 
@@ -44,14 +45,6 @@ _MIN_CURVE_POINTS = 50  # if the run has that many steps
 _MAX_STEPS_BETWEEN_LOGS = 25
 
 
-class BestValidation(TypedDict):
-    """The validation with the highest F1 so far."""
-
-    step: int
-    f1: float
-    reader_config: dict[str, Any]  # with the no-answer threshold and the calibration that were fitted then
-
-
 @dataclass
 class TrainState:
     """How far training has come. It holds plain values only, as it is saved in checkpoints."""
@@ -59,13 +52,14 @@ class TrainState:
     step: int = 0
     epoch: int = 0
     batch: int = 0  # the next one, within the epoch
+    epochs_done: float = 0.0  # below 1, the share of the data that it has seen
     seconds: float = 0.0
     fraction_done: float = 0.0  # of the budget in steps or in minutes, whichever will end first
     peak_learning_rate: float = 0.0
     step_kind: str = UNCAPTURED
     validation_due: bool = False
     curve: list[dict[str, float]] = field(default_factory=list)  # logged losses and validation scores, in order
-    best: BestValidation | None = None
+    best: Candidate | None = None  # the checkpoint with the highest validation F1 so far
 
     @property
     def finished(self) -> bool:
@@ -108,7 +102,7 @@ class _UnloggedStep(NamedTuple):
 
 
 class Trainer:
-    """Trains a model until its budget ends, and keeps the weights with the best validation F1."""
+    """Trains a model until its budget ends, and keeps the best checkpoint. A warm start has more to choose from."""
 
     def __init__(
         self,
@@ -129,6 +123,7 @@ class Trainer:
         self.validation = validation
         self.reader_config = reader_config
         self.settings = settings
+        self.warm_start = warm_start
         self.callbacks = callbacks
         self.on_step = on_step or (lambda state: None)
 
@@ -157,13 +152,14 @@ class Trainer:
         self.state = TrainState()
         if settings.max_steps == 0:  # only calibrate
             self.state = TrainState(fraction_done=1.0, validation_due=True)
-        self.best_weights: dict[str, Tensor] = {}
+        self.best_weights: Weights = {}
         self.setup_seconds = 0.0
         self._unlogged: list[_UnloggedStep] = []
         self._started_at = 0.0
 
-    def run(self, checkpoint: Checkpoint) -> ReaderConfig:
-        """Train, leave the model with its best weights, and return the reader config that was fitted to them."""
+    def run(self, checkpoint: Checkpoint) -> Candidate:
+        """Train, leave the model with the weights to keep, and return their validation."""
+        start_weights = self._copy_weights() if self.warm_start else {}
         saved = distributed.broadcast_from_rank0(checkpoint.load)
         if saved:
             self._resume(saved)
@@ -171,15 +167,51 @@ class Trainer:
         if not state.finished:
             self._set_up()
         self._started_at = time.monotonic() - state.seconds
-        while not state.finished or state.validation_due:
+        while True:
             with deferred_signals() as signals:
                 self._train_until_validation(checkpoint, signals)
-            self._validate()
+            last = self._validate()
             self.on_step(state)
-        assert state.best
+            if state.finished:
+                break
         self.train_step.release()
-        self.model.load_state_dict(self.best_weights, strict=False)
-        return ReaderConfig.from_dict(state.best["reader_config"])
+        if self.warm_start and state.step:
+            return self._choose_beside_start(start_weights, last)
+        assert state.best
+        self._load_weights(self.best_weights)
+        return state.best
+
+    def rows_seen_by(self, step: int) -> Ints:
+        """Return the windows that the first `step` steps trained on."""
+        batches = self._make_batches(epoch=0)[:step]
+        return np.concatenate([np.empty(0, np.int64), *batches])
+
+    def _choose_beside_start(self, start_weights: Weights, last: Candidate) -> Candidate:
+        """Validate the start and its average with the `last` checkpoint, and load whichever candidate is chosen."""
+        best = self.state.best
+        assert best
+        last_weights = self.best_weights if best is last else self._copy_weights()
+
+        def load(trained_share: float) -> None:
+            self._load_weights(selection.averaged(start_weights, last_weights, trained_share))
+
+        load(trained_share=0)
+        start, _ = self._score(step=0, trained_share=0)
+        load(selection.AVERAGE_SHARE)
+        average, _ = self._score(last["step"], selection.AVERAGE_SHARE)
+        log.info(
+            "train: on %d validation questions, F1 is %.1f for the start, %.1f trained, and %.1f for their average.",
+            len(self.validation),
+            *(candidate["f1"] for candidate in (start, last, average)),
+        )
+        chosen = selection.choose(
+            start=start, average=average, last=last, earlier=[best], validation_questions=len(self.validation)
+        )
+        if chosen is best:
+            self._load_weights(self.best_weights)
+        else:
+            load(chosen["trained_share"])
+        return chosen
 
     def _set_up(self) -> None:
         """Capture the step in a CUDA graph where possible. This time does not count against `max_minutes`."""
@@ -234,6 +266,7 @@ class Trainer:
             state.epoch += 1
             state.batch = 0
             self.batches = self._make_batches(state.epoch)
+        state.epochs_done = state.epoch + state.batch / len(self.batches)
 
     def _make_batches(self, epoch: int) -> list[Ints]:
         rng = np.random.default_rng([self.settings.seed, epoch])
@@ -284,30 +317,43 @@ class Trainer:
             return self.schedule.has_time_to_validate(self.validation_tokens, state.step, state.seconds)
         return False
 
-    def _validate(self) -> None:
+    def _score(self, step: int, trained_share: float = 1.0) -> tuple[Candidate, float]:
+        """Validate the weights that the model has now. Return them as a candidate, and their exact match."""
+        reader = Reader(self.model, self.reader_config)
+        scores, fitted = distributed.broadcast_from_rank0(lambda: validate(reader, self.validation))
+        candidate = Candidate(step=step, trained_share=trained_share, f1=scores.mean_f1, reader_config=asdict(fitted))
+        return candidate, scores.mean_exact_match
+
+    def _validate(self) -> Candidate:
         """Score the model, keep its weights if they are the best so far, and decide whether to stop early."""
         state = self.state
-        reader = Reader(self.model, self.reader_config)
-        scores, fitted_config = distributed.broadcast_from_rank0(lambda: validate(reader, self.validation))
-        f1 = scores.mean_f1
-        state.curve.append({"step": state.step, "validation_f1": f1, "validation_exact_match": scores.mean_exact_match})
+        candidate, exact_match = self._score(state.step)
+        f1 = candidate["f1"]
+        state.curve.append({"step": state.step, "validation_f1": f1, "validation_exact_match": exact_match})
         state.validation_due = False
 
         if not state.best or f1 >= state.best["f1"]:
-            state.best = BestValidation(step=state.step, f1=f1, reader_config=asdict(fitted_config))
-            self.best_weights = {name: value.to("cpu", copy=True) for name, value in self._trainable_weights().items()}
+            state.best = candidate
+            self.best_weights = self._copy_weights()
         elif not state.finished and self._out_of_patience(state.best["step"]):
             log.info("Stopping early: validation F1 has not risen for %d epochs.", self.settings.patience)
             state.stop()
         for callback in self.callbacks:
             callback.on_validation(state)
+        return candidate
 
     def _out_of_patience(self, best_step: int) -> bool:
         if not self.settings.patience:
             return False
         return self.state.step - best_step >= self.settings.patience * self.steps_per_epoch
 
-    def _trainable_weights(self) -> dict[str, Tensor]:
+    def _copy_weights(self) -> Weights:
+        return {name: value.to("cpu", copy=True) for name, value in self._trainable_weights().items()}
+
+    def _load_weights(self, weights: Weights) -> None:
+        self.model.load_state_dict(weights, strict=False)
+
+    def _trainable_weights(self) -> Weights:
         return {name: value.detach() for name, value in self.model.named_parameters() if value.requires_grad}
 
     def _device_kind(self) -> list[str]:
@@ -330,7 +376,7 @@ class Trainer:
             return
         self.state = TrainState(**saved["progress"])
         self.best_weights = saved["best_weights"]
-        self.model.load_state_dict(saved["weights"], strict=False)
+        self._load_weights(saved["weights"])
         self.train_step.optimizer.load_state_dict(saved["optimizer"])
         for callback, callback_state in zip(self.callbacks, saved["callbacks"], strict=True):
             callback.load_state_dict(callback_state)

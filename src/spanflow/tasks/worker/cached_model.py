@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from spanflow.qa_model.bundle import ENSEMBLE, BundleMetadata, tokenizer_files
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.files import value_digest
+from spanflow.qa_model.presets import PRESETS
 from spanflow.tasks.cache.keys import CacheKey
 from spanflow.tasks.cache.local import StageOutput
 from spanflow.tasks.registry.model_ref import ModelRef
@@ -49,6 +50,15 @@ class CachedModel(BaseModel):
         return self.output.path / "bundle"
 
     @property
+    def original(self) -> ModelRef:
+        """The model as any other command would name it, so that they share its cached answers."""
+        if self.version:
+            return ModelRef.from_version(self.version)
+        if self.digest.startswith("hf:"):
+            return ModelRef(self.label, self.digest, source=self.label.removeprefix("hf:"))
+        return ModelRef(self.label, self.digest, source=self.bundle)
+
+    @property
     def architecture(self) -> str:
         return self.output.metadata.architecture
 
@@ -59,7 +69,7 @@ class CachedModel(BaseModel):
             raise SpanflowError(
                 f"{self.label} is an ensemble, which cannot be trained. It can teach: see train.teacher."
             )
-        if self.version and "preset" in self.version.tags:
+        if self.version and self.version.tags.get("preset") in PRESETS:
             return self.version.tags["preset"]
         return "fast" if self.architecture == "transformer" else self.architecture
 

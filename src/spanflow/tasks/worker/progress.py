@@ -11,10 +11,11 @@ from datetime import timedelta
 from typing import TYPE_CHECKING
 
 import mlflow  # noqa: F401  (imported here, as in the uploading thread it would race the trainer's own imports)
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+from rich.progress import BarColumn, Progress, TextColumn
 
 from spanflow.console import stderr
 from spanflow.qa_model.errors import SpanflowError
+from spanflow.qa_model.training.result import describe_epochs
 from spanflow.tasks.registry import tracking
 from spanflow.tasks.worker.spec import TrainSpec
 
@@ -73,7 +74,7 @@ class ProgressReporter:
         self._uploader.curve = state.curve
         self._bar.update(self._bar_task, completed=state.fraction_done, description=_describe(state))
         if not stderr.is_terminal and time.monotonic() - self._last_logged > _SECONDS_BETWEEN_REPORTS:
-            log.info("train: %.0f%%, %s.", 100 * state.fraction_done, _describe(state))
+            log.info("train: %s.", _describe(state))
             self._last_logged = time.monotonic()
 
 
@@ -82,7 +83,6 @@ def progress_reporter(spec: TrainSpec) -> Iterator[ProgressReporter]:
     """Report on the training that runs inside the block. Its MLflow run ends as the block does."""
     bar = Progress(
         BarColumn(),
-        TaskProgressColumn(),
         TextColumn("{task.description}"),
         console=stderr,
         refresh_per_second=2,
@@ -103,7 +103,7 @@ def progress_reporter(spec: TrainSpec) -> Iterator[ProgressReporter]:
 
 
 def _describe(state: TrainState) -> str:
-    parts = [f"step {state.step:,}"]
+    parts = [f"step {state.step:,}", describe_epochs(state.epochs_done)]
     losses = [point["loss"] for point in state.curve[-2:] if "loss" in point]  # the last point may be a validation
     if losses:
         parts.append(f"loss {losses[-1]:.2f}")

@@ -13,6 +13,7 @@ from spanflow.qa_model.settings import Settings
 from spanflow.tasks.cache.keys import READER_LIBRARIES, SUBWORD_LIBRARIES, WORD_LIBRARIES, CacheKey
 from spanflow.tasks.cache.local import CHECKPOINTS, StageOutput, cache_folder
 from spanflow.tasks.cache.outputs import Corpus, TokenizedCorpus, TrainingWindows
+from spanflow.tasks.registry.lineage import lineage_tags
 from spanflow.tasks.registry.versions import Version, version_with_key
 from spanflow.tasks.worker.cached_model import CachedModel
 
@@ -23,7 +24,7 @@ class ModelSpec(BaseModel):
     """What the registry needs to know of any model, whether it is trained or is an ensemble."""
 
     name: str  # in the registry
-    preset: str
+    preset: str  # or, for a model that comes from outside the registry, its start
     settings: Settings
     corpus: Corpus
 
@@ -49,6 +50,7 @@ class ModelSpec(BaseModel):
             "test": self.corpus.test_set.digest,
             "preset": self.preset,
             "train_questions": self.corpus.train_questions,
+            **lineage_tags(self.corpus.key),
         }
 
     def param_sections(self) -> dict[str, Any]:
@@ -79,6 +81,7 @@ class TrainSpec(ModelSpec):
     tokens: TokenizedCorpus
     windows: TrainingWindows
     init_from: CachedModel | None = None  # the model of a warm start
+    start_reason: str | None = None  # why that model was chosen, if the user named none
     teacher: CachedModel | None = None  # for distillation
     prune_thresholds: tuple[float, ...] = ()  # for a trial of a sweep, the validation F1 to reach at each rung
 
@@ -89,6 +92,8 @@ class TrainSpec(ModelSpec):
         settings = model.cache_key_fields(warm_start=bool(self.init_from)) | self.settings.train.cache_key_fields()
         settings.pop("encoder", None)
         settings.pop("vectors", None)
+        if self.init_from:  # these change how it reads, and how many learnt labels it sees again
+            settings |= {"filter": self.settings.filter.model_dump(), "mix": self.settings.ingest.mix}
         return CacheKey.for_code(
             "train",
             module="spanflow.qa_model.training.train",
@@ -157,6 +162,8 @@ class TrainSpec(ModelSpec):
         tags = super().tags() | {"made_from": self.made_from}
         if self.init_from:
             tags["start"] = self.init_from.digest
+        if self.start_reason:
+            tags["start_chosen"] = self.start_reason
         return tags
 
     def param_sections(self) -> dict[str, Any]:

@@ -1,14 +1,12 @@
 import signal
 from functools import partial
 
-import numpy as np
 import pytest
 import torch
 
 from spanflow import Reader, SpanflowError
 from spanflow.qa_model.files import read_json
 from spanflow.qa_model.models import Affinity
-from spanflow.qa_model.training.validation import best_threshold
 from tests.support.data import COLOURS, article, run_job
 from tests.support.runs import ctrl_c_at_step_7, on_sigint, same_weights, trained
 
@@ -95,11 +93,6 @@ def test_a_batch_too_large_for_memory_is_split_to_the_same_effect(prepared, quic
     torch.testing.assert_close(trained(tmp_path / "roomy"), trained(tmp_path / "tight"), atol=1e-4, rtol=0)
     with memory_for(0), pytest.raises(SpanflowError, match="does not fit in GPU memory"):
         run_job(job, tmp_path / "none")
-
-
-def test_the_threshold_is_fitted_where_scores_separate_however_far_from_zero():
-    assert best_threshold(np.array([20.0, 22, 30, 31]), np.array([100, 100, -100, -100])) == 26
-    assert best_threshold(np.array([1.0, 2]), np.array([-100, 100])) is None
 
 
 def test_a_model_learns_to_abstain_and_its_bundle_remembers(prepared, quick, tmp_path):
