@@ -123,7 +123,7 @@ class TrainSettings(Section):
     """The training budget, the optimizer, the loss and validation."""
 
     epochs: PositiveInt | None = None
-    """Passes over the data. By default 1 to 5, to suit the data and the device, or as many as `max_steps` needs."""
+    """Passes over the data. By default 1 to 5, to suit the data, start and device, or what `max_steps` needs."""
     max_steps: NonNegativeInt | None = None
     """A budget in steps, which the learning-rate schedule is fitted into. With `--from`, 0 only calibrates."""
     max_minutes: PositiveFloat | None = None
@@ -131,7 +131,7 @@ class TrainSettings(Section):
     batch_tokens: PositiveInt | None = None
     """Tokens in a step, over all GPUs. By default 2,048, and up to 16,384 on CUDA. Small data gets smaller batches."""
     shortcuts: bool = True
-    """Whether a transformer on a CPU uses cropping, freezing and sampled backpropagation if `max_minutes` is short."""
+    """Whether a transformer on a CPU does less work for each question, in a warm start or if time is short."""
     learning_rate: PositiveFloat | None = None
     """AdamW's peak rate. By default it suits the encoder's size, the batch, the time and `--from`."""
     warmup: float = Field(default=0.1, ge=0, lt=1)
