@@ -98,7 +98,7 @@ def _folded_matches(answer: str, context: str, near: int, folding: _Folding) -> 
     for folded_start in _nearest_first(folded_answer, folded_context, folded_offsets[near]):
         start = bisect_right(folded_offsets, folded_start) - 1
         end = bisect_right(folded_offsets, folded_start + len(folded_answer) - 1)
-        while end < len(context) and unicodedata.category(context[end]) == "Mn":  # the last letter's accents
+        while end < len(context) and "\u0300" <= context[end] <= "\u036f":  # the last letter's accents
             end += 1
         yield AnswerSpan(start, end, RESPELT)
 

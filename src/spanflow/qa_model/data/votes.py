@@ -6,7 +6,7 @@ Every answer given is accepted, and the one given most often comes first, which 
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from spanflow.qa_model.data.formats import Annotation, Columns, Files, Label, Row, read_rows
@@ -44,24 +44,36 @@ class Settled(NamedTuple):
 def settle(files: Files, columns: Columns | None = None) -> Iterator[Settled]:
     """Read the files, and yield each question once, in the order of their first rows."""
     columns = columns or {}
-    groups: dict[object, list[tuple[str, Row]]] = {}
+    rows = list(_read_all(files, columns))
+    tags = {tag for _, row in rows for each in row.annotations for label in each.labels for tag in label.tags}
+    answer_tags = _answer_tags(tags, columns)
+    for group in _grouped(rows):
+        yield _settle_question(group, answer_tags, columns)
+
+
+def _read_all(files: Files, columns: Columns) -> Iterator[tuple[str, Row]]:
     passages: dict[str, str] = {}
-    tags: set[str] = set()
     for name, path in files:
         for row in read_rows(path, name, columns):
-            passage = passages.setdefault(row.context, row.context)
-            if passage is not row.context:  # a table repeats it in each row, and one copy is enough
-                row = row._replace(context=passage)
-            key = len(groups) if row.problem else (row.id, row.question.strip(), passage)
-            groups.setdefault(key, []).append((name, row))
-            for annotation in row.annotations:
-                for label in annotation.labels:
-                    if label.tags:
-                        tags.update(label.tags)
+            passage = passages.setdefault(row.context, row.context)  # a table repeats it, and one copy is enough
+            yield name, (row if passage is row.context else row._replace(context=passage))
 
-    answer_tags = _answer_tags(tags, columns)
-    for group in groups.values():
-        yield _settle_question(group, answer_tags, columns)
+
+def _grouped(rows: list[tuple[str, Row]], join_without_id: bool = True) -> Iterable[list[tuple[str, Row]]]:
+    """The rows of each question.
+
+    Without ids, only a difference between rows shows that the data has a row for each annotator. If there is none
+    anywhere, repeated rows are mere copies, and each is left as a question of its own.
+    """
+    groups: dict[object, list[tuple[str, Row]]] = {}
+    for entry in rows:
+        row = entry[1]
+        is_alone = row.problem or not (row.id or join_without_id)
+        groups.setdefault(len(groups) if is_alone else (row.id, row.question.strip(), row.context), []).append(entry)
+    repeats = [(group[0][1], row) for group in groups.values() if len(group) > 1 for _, row in group[1:] if not row.id]
+    if repeats and all(row._replace(place=first.place) == first for first, row in repeats):
+        return _grouped(rows, join_without_id=False)
+    return groups.values()
 
 
 def _settle_question(group: list[tuple[str, Row]], answer_tags: Collection[str] | None, columns: Columns) -> Settled:

@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spanflow import SpanflowError
-from spanflow.qa_model.data.check import MOVED, RESPELT, check, locate
+from spanflow.qa_model.data.check import check
+from spanflow.qa_model.data.locate import MOVED, RESPELT, locate
 from tests.support.data import article, write_squad
 
 
@@ -23,6 +24,12 @@ from tests.support.data import article, write_squad
         ("she said “no” twice", '"no"', None, 9, "“no”", RESPELT),
         ("the cat", "cat", -1, 4, "cat", MOVED),
         ("the cat", "cat", 900, 4, "cat", MOVED),
+        ("north, or no", "No", 0, 10, "no", RESPELT),
+        ("unbreakable", "break", 2, 2, "break", None),
+        ("他住在北京市", "北京", None, 3, "北京", None),
+        ("서울에서 산다", "서울", None, 0, "서울", None),
+        ("a cafe\u0301 here", "café", None, 2, "cafe\u0301", RESPELT),
+        ("mild and savoury, like broth", "and savoury like broth", None, 5, "and savoury, like broth", RESPELT),
     ],
 )
 def test_an_answer_is_found_and_taken_from_the_passage(context, label, offset, start, text, repair):
@@ -33,6 +40,31 @@ def test_an_answer_is_found_and_taken_from_the_passage(context, label, offset, s
 @pytest.mark.parametrize(("context", "label"), [("in 1984", "1985"), ("the cat", "dog"), ("the cat", "cats")])
 def test_similar_but_different_text_is_not_matched(context, label):
     assert locate(label, 3, context) is None
+
+
+@pytest.mark.parametrize(
+    ("context", "label"),
+    [
+        ("north", "No"),
+        ("in 1902", "2"),
+        ("建于1902年", "2"),
+        ("1,200 men", "200"),
+        ("3.5 kg", "3"),
+        ("किताबें", "किताब"),
+        ("it cost 1.5 million pounds", "15 million pounds"),
+    ],
+)
+@pytest.mark.parametrize("offset", [None, 1])
+def test_a_repair_never_takes_a_part_of_a_word(context, label, offset):
+    assert locate(label, offset, context) is None
+
+
+@given(st.lists(st.integers(0, 3000), min_size=1, max_size=5), st.integers(0, 7000))
+def test_a_wrong_offset_moves_to_the_nearest_occurrence(places, offset):
+    context = " ".join("x" if place in places else "o" for place in range(3001))
+    assert locate("x", offset, context).start == min(
+        sorted(2 * place for place in places), key=lambda at: abs(at - offset)
+    )
 
 
 @given(st.text(min_size=1), st.data())

@@ -1,21 +1,22 @@
 """Reading every input format, including untidy and broken files."""
 
-import csv
 import gzip
-import io
 import json
 import subprocess
 import sys
+from collections import namedtuple
 
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
-import xlsxwriter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from spanflow.qa_model.data.formats import SUFFIXES, Label, Row, read_predictions, read_rows
+from spanflow.qa_model.data.formats import SUFFIXES, read_predictions, read_rows
 from spanflow.qa_model.errors import SpanflowError
+from tests.support.labels import csv_text, json_lines, parquet, workbook
+
+# What the tests compare of a row. Its `answers` are () if it is unanswerable, and None if it is unlabelled.
+Row = namedtuple("Row", "place id question context answers document problem", defaults=[None, "", "", None, None, None])
+Label = namedtuple("Label", "text start", defaults=[None])
 
 PASSAGE = "Ada lives in Paris."
 PARIS = (Label("Paris", 13),)
@@ -24,30 +25,10 @@ RECORD = {"id": 7, "title": "Ada", **UNLABELLED, "answers": {"text": ["Paris"], 
 HEADER = ["question", "context", "answer"]
 
 
-def json_lines(*records):
-    return "".join(json.dumps(record) + "\n" for record in records)
-
-
-def csv_text(rows, separator=","):
-    text = io.StringIO()
-    csv.writer(text, delimiter=separator).writerows(rows)
-    return text.getvalue()
-
-
-def workbook(**sheets):
-    content = io.BytesIO()
-    with xlsxwriter.Workbook(content) as book:
-        for name, rows in sheets.items():
-            sheet = book.add_worksheet(name)
-            for row_index, row in enumerate(rows):
-                sheet.write_row(row_index, 1, row)
-    return content.getvalue()
-
-
-def parquet(records):
-    content = io.BytesIO()
-    pq.write_table(pa.Table.from_pylist(records), content)
-    return content.getvalue()
+def compared(row):
+    counted = [annotation for annotation in row.annotations if annotation.votes]
+    answers = tuple(Label(label.text, label.start) for annotation in counted for label in annotation.labels)
+    return Row(row.place, row.id, row.question, row.context, answers if counted else None, row.document, row.problem)
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +38,7 @@ def read(tmp_path_factory):
 
     def read(name, content, **columns):
         (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return list(read_rows(folder / name, name, columns))
+        return [compared(row) for row in read_rows(folder / name, name, columns)]
 
     return read
 
@@ -70,12 +51,13 @@ def test_squad_with_numeric_ids_and_missing_fields(read):
         {"id": 3},
     ]
     article = {"paragraphs": [{"context": PASSAGE, "document_id": 0, "qas": qas}, {"context": "Alone."}]}
+    no_question = "it has no question column among {!r} (name yours with --set ingest.columns.question=NAME)"
     assert read("a.json", json.dumps({"data": [article]})) == [
         Row("data[0].paragraphs[0].qas[0]", "0", "Where?", PASSAGE, PARIS, "0"),
         Row("data[0].paragraphs[0].qas[1]", "1", "Why?", PASSAGE, (), "0"),
         Row("data[0].paragraphs[0].qas[2]", "2", "Who?", PASSAGE, None, "0"),
-        Row("data[0].paragraphs[0].qas[3]", "3", context=PASSAGE, problem="it has no 'question'"),
-        Row("data[0].paragraphs[1]", problem="the paragraph has no list named 'qas'"),
+        Row("data[0].paragraphs[0].qas[3]", problem=no_question.format("id")),
+        Row("data[0].paragraphs[1]", problem=no_question.format("context")),
     ]
 
 
@@ -135,10 +117,12 @@ def test_answers_that_look_like_numbers_or_nulls_stay_text(read, answer):
     assert read("a.xlsx", workbook(one=rows))[0].answers == (Label(answer),)
 
 
-@pytest.mark.parametrize("start", ["1200", " 1200.0", "1200,00", "1,200", "1.200", "1.200E+03", "-1", "NA"])
+@pytest.mark.parametrize(
+    "start", ["1200", " 1200.0", "1200,00", "1,200", "1.200", "1.200E+03", "-1", "NA", "soon", "1.5"]
+)
 def test_offsets_as_spreadsheets_spell_them(read, start):
     (row,) = read("a.csv", csv_text([[*HEADER, "start"], ["Where?", PASSAGE, "Paris", start]]))
-    assert row.answers == (Label("Paris", None if start in ("-1", "NA") else 1200),)
+    assert row.answers == (Label("Paris", None if start in ("-1", "NA", "soon", "1.5") else 1200),)
 
 
 def test_json_numbers_keep_their_spelling(read):
@@ -175,7 +159,7 @@ def test_a_blank_answer_is_unlabelled_unless_flagged(read):
     assert found[3].problem == "the unanswerable flag is neither true nor false"
 
 
-@pytest.mark.parametrize("bad", ['"Who?,b,c,0', "a,b,c,0,extra", "a,b,c,soon", "a,b,c,1.5"])
+@pytest.mark.parametrize("bad", ['"Who?,b,c,0', "a,b,c,0,extra"])
 def test_a_bad_csv_row_does_not_affect_the_others(read, bad):
     rows = read("a.csv", f'question,context,answer,start\n{bad}\nQ,b,c,0\nR,"b,c",c,2\n')
     assert [(row.place, bool(row.problem)) for row in rows] == [("row 2", True), ("row 3", False), ("row 4", False)]
@@ -206,7 +190,7 @@ BAD_FILES = {
     "cut.parquet": (parquet(TWO_RECORDS)[:-9], "cut off"),
     "cut.xlsx": (workbook(one=[HEADER])[:200], "cut off"),
     "latin.csv": ("question,context\nOù?,Là".encode("latin-1"), "Save it as UTF-8"),
-    "notes.txt": ("Some notes.", ".csv, .tsv, .parquet, .xlsx"),
+    "notes.txt": ("Some notes.", ".csv, .tsv, .xlsx, .json"),
     "other.json": ('{"a": "b"}', "no question or context column"),
     "body.csv": ("Title\nquestion;body\na, b;c\n", "'question', 'body' .*ingest.columns.context=NAME"),
     "twice.csv": ("question,context,passage\na,b,c\n", "'context' and 'passage' could each be"),

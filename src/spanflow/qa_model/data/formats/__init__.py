@@ -2,7 +2,7 @@
 
 A file's suffix picks the reader of its records. `layouts` finds the questions in those, and `fields` parses each into a
 Row. A bad row comes back as a Row with a `problem`; a bad file raises one SpanflowError. The readers import pyarrow
-only when called, so that commands which read JSON start fast.
+and openpyxl only when called, so that commands which read JSON start fast.
 """
 
 import json

@@ -114,7 +114,10 @@ def candidates(names: tuple[str, ...], conventions: Conventions, has_passage: bo
     """
     found = {}
     for role, own_name in conventions.names:
-        matches = [name for name in names if name == own_name] or _best_matches([[own_name]], names, at_any_depth=True)
+        groups = [[own_name]]
+        if role == "question":  # "meta.ask" must also find the object that holds "ask"
+            groups.append([own_name.rpartition(".")[2]])
+        matches = [name for name in names if name == own_name] or _best_matches(groups, names, at_any_depth=True)
         if matches:
             found[role] = matches
 

@@ -137,7 +137,7 @@ def _flattened(record: dict[str, Any], conventions: Conventions, prefix: str = "
     if not prefix and dict not in map(type, record.values()):
         return record
     labels = [*candidates(tuple(record), conventions).get("answer", ()), "detected_answers"]
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in record.items():
         if isinstance(value, dict) and name not in labels and prefix.count(".") < limits.NESTING:
             flat |= _flattened(value, conventions, prefix=f"{prefix}{name}.")

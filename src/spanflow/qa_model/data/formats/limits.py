@@ -12,20 +12,25 @@ QUESTION_CHARACTERS = 100_000
 ANSWER_CHARACTERS = 100_000
 NESTING = 32  # the levels of lists and objects in which questions are looked for
 WORKBOOK_CELLS = 2_000_000  # that are filled, wherever they lie
-COLUMNS = 16_384  # as in Excel
+SHEET_EXTENT = 20_000_000  # cells, counting each row up to its last one that is filled or formatted
+COLUMNS = 16_384  # of a CSV file, as in Excel
 LEADING_BAD_RECORDS = 10_000  # a file that begins with this many records of no known shape is the wrong file
 
 
+class LimitError(ValueError):
+    """The input is past one of the limits."""
+
+
 def require_size(unpacked: int, packed: int, most: int = FILE_BYTES) -> None:
-    """Raise ValueError if a file of `packed` bytes unpacks to more than the limits allow."""
+    """Raise LimitError if a file of `packed` bytes unpacks to more than the limits allow."""
     if unpacked > most:
-        raise ValueError(f"it holds more than the limit of {most // MEGABYTE:,} MB (split it into several files)")
+        raise LimitError(f"it holds more than the limit of {most // MEGABYTE:,} MB (split it into several files)")
     if unpacked > max(PACKING_RATIO_FROM_BYTES, PACKING_RATIO * packed):
-        raise ValueError(f"it unpacks to more than the limit of {PACKING_RATIO} times its own size")
+        raise LimitError(f"it unpacks to more than the limit of {PACKING_RATIO} times its own size")
 
 
 def require_length(text: str, name: str, most: int) -> str:
-    """Return the text, or raise ValueError if it is too long. `name` is what the message calls it."""
+    """Return the text, or raise LimitError if it is too long. `name` is what the message calls it."""
     if len(text) > most:
-        raise ValueError(f"the {name} is longer than the limit of {most:,} characters")
+        raise LimitError(f"the {name} is longer than the limit of {most:,} characters")
     return text

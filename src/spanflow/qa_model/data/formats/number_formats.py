@@ -6,19 +6,15 @@ of format is shown without it.
 
 import re
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import date, datetime, time
 from decimal import ROUND_HALF_UP, Decimal
+from functools import lru_cache
+from typing import Any
 
 from spanflow.qa_model.data.formats.values import ShownNumber
 
-# The formats that a workbook uses without spelling them out. Those that follow the reader's locale are ISO's here.
-BUILT_IN_FORMATS = {
-    **{1: "0", 2: "0.00", 3: "#,##0", 4: "#,##0.00", 9: "0%", 10: "0.00%"},
-    **{5: "$#,##0;($#,##0)", 6: "$#,##0;($#,##0)", 7: "$#,##0.00;($#,##0.00)", 8: "$#,##0.00;($#,##0.00)"},
-    **{37: "#,##0;(#,##0)", 38: "#,##0;(#,##0)", 39: "#,##0.00;(#,##0.00)", 40: "#,##0.00;(#,##0.00)"},
-    **{14: "yyyy-mm-dd", 15: "d-mmm-yy", 16: "d-mmm", 17: "mmm-yy", 22: "yyyy-mm-dd hh:mm:ss"},
-    **{18: "h:mm AM/PM", 19: "h:mm:ss AM/PM", 20: "h:mm", 21: "h:mm:ss", 45: "mm:ss"},
-}
+# Excel shows these two in the reader's own locale, which a file does not record.
+_LOCAL_FORMATS = {"mm-dd-yy": "yyyy-mm-dd", "m/d/yy h:mm": "yyyy-mm-dd hh:mm:ss"}
 _TOKEN = re.compile(
     r'"[^"]*"?|\[[^\]]*\]?|[\\_*].|General|AM/PM|y+|m+|d+|h+|s+|e[-+]|[#0?][#0?,]*(?:\.[#0?]*,*)?|\.[#0?]+|.',
     re.IGNORECASE | re.DOTALL,
@@ -30,22 +26,20 @@ _MONTHS = "January February March April May June July August September October N
 _DAYS = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday"
 
 
-def shown_number(value: str, code: str, counts_from_1904: bool = False) -> str:
-    """The number as the cell shows it. `counts_from_1904` is for a workbook whose dates do."""
-    plain = value
+def shown_value(value: Any, code: str) -> str:
+    """A number, a date, a time or a truth value, as a cell with this format code shows it."""
+    if isinstance(value, bool):
+        return str(value).upper()
+    plain = str(value).removesuffix(" 00:00:00")
     with suppress(ArithmeticError, ValueError):
-        number = Decimal(f"{float(value):.15g}")  # Excel keeps 15 digits
-        plain = f"{number:f}"
-        if code == "General":
-            return plain
-        tokens, sign = _section(code, number)
-        if any(map(_UNSUPPORTED.match, tokens)):
-            return plain
-        if any(map(_DATE_PART.fullmatch, tokens)):
-            moment = _moment(number, counts_from_1904)
-            return _shown(_show_date(moment, tokens), plain=moment.isoformat(" ").removesuffix(" 00:00:00"))
-        text = sign + _show_number(abs(number), tokens).strip()
-        return text if "%" in tokens else _shown(text, plain)  # the 1 behind "100%" is another number
+        if isinstance(value, date | time):
+            return _shown(_show_date(_as_datetime(value), _sections(_LOCAL_FORMATS.get(code, code))[0]), plain)
+        if isinstance(value, int | float):
+            number = Decimal(f"{value:.15g}") if isinstance(value, float) else Decimal(value)  # Excel keeps 15 digits
+            plain = f"{number:f}"
+            tokens, sign = _section_for(number, _sections(code))
+            text = sign + _show_number(abs(number), tokens).strip()
+            return text if "%" in tokens else _shown(text, plain)  # the 1 behind "100%" is another number
     return plain
 
 
@@ -55,17 +49,22 @@ def _shown(text: str, plain: str) -> ShownNumber:
     return shown
 
 
-def _section(code: str, number: Decimal) -> tuple[list[str], str]:
-    """The tokens of the part of the code that is for this number, and the sign to put before it.
-
-    A code can have parts for positive numbers, negative ones and zero, in that order.
-    """
+@lru_cache(maxsize=256)
+def _sections(code: str) -> list[list[str]]:
+    """The tokens of each part of the code. It can have parts for positive numbers, negative ones and zero."""
     sections: list[list[str]] = [[]]
     for token in _TOKEN.findall(code):
+        if _UNSUPPORTED.match(token):
+            raise ValueError(code)
         if token == ";":
             sections.append([])
         else:
             sections[-1].append(token)
+    return sections
+
+
+def _section_for(number: Decimal, sections: list[list[str]]) -> tuple[list[str], str]:
+    """The tokens that are for this number, and the sign to put before it."""
     if number < 0:
         return (sections[1], "") if len(sections) > 1 else (sections[0], "-")
     if number == 0 and len(sections) > 2 and any("0" in token for token in sections[2]):
@@ -97,11 +96,10 @@ def _show_digits(number: Decimal, pattern: str) -> str:
     return f"{whole}.{fraction}" if fraction else whole or "0"
 
 
-def _moment(days: Decimal, counts_from_1904: bool) -> datetime:
-    epoch = datetime(1904, 1, 1) if counts_from_1904 else datetime(1899, 12, 30)
-    if days < 60 and not counts_from_1904:  # Excel takes 1900 for a leap year
-        days += 1
-    return epoch + timedelta(seconds=round(days * 86400))
+def _as_datetime(value: date | time) -> datetime:
+    if isinstance(value, time):
+        return datetime.combine(date(1900, 1, 1), value)
+    return value if isinstance(value, datetime) else datetime.combine(value, time())
 
 
 def _show_date(moment: datetime, tokens: list[str]) -> str:

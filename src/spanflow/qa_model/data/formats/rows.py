@@ -3,8 +3,6 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from spanflow.qa_model.data.formats.text_files import open_bytes  # noqa: F401
-
 Records = Iterable[tuple[str, Any]]  # (place in the file, record); one that does not parse is a ShapeError
 NO_EXTRAS: dict[str, str] = {}  # rows share their dicts of extras, so nothing may change one
 
@@ -41,10 +39,6 @@ class Row(NamedTuple):
     problem: str | None = None  # why it could not be read
     passages: tuple[str, ...] = ()  # for a row with a problem, the passages that `predict` can still answer it from
     extras: dict[str, str] = NO_EXTRAS  # its other columns, as text
-
-    @property
-    def answers(self) -> tuple[Label, ...] | None:
-        return tuple(label for each in self.annotations for label in each.labels) if self.annotations else None
 
 
 class NumberId(str):

@@ -34,7 +34,7 @@ def read_text(path: Path) -> str:
 
 
 def require_unpacked_size(path: Path, most: int = limits.FILE_BYTES) -> None:
-    """Raise ValueError if the file is too large. A gzipped one is measured by unpacking it, none of which is kept."""
+    """Raise LimitError if the file is too large. A gzipped one is measured by unpacking it, none of which is kept."""
     packed = path.stat().st_size
     limits.require_size(packed, packed, most)
     with open_bytes(path) as file:

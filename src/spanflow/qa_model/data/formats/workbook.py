@@ -1,39 +1,41 @@
-"""Reading the records of an Excel workbook, which is a zip of XML files.
+"""Reading the records of an Excel workbook.
 
 Only filled cells are kept, so a stray one in the far corner costs nothing. A cell is read as the sheet shows it.
 """
 
-import posixpath
 import re
+import warnings
 from bisect import bisect_right
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Iterable
 from pathlib import Path
-from xml.etree.ElementTree import Element, ParseError, iterparse
-from zipfile import BadZipFile, ZipFile
+from typing import Any, BinaryIO
+from zipfile import ZipFile
 
 from spanflow.qa_model.data.formats import limits
 from spanflow.qa_model.data.formats.columns import Conventions
-from spanflow.qa_model.data.formats.number_formats import BUILT_IN_FORMATS, shown_number
+from spanflow.qa_model.data.formats.number_formats import shown_value
 from spanflow.qa_model.data.formats.rows import Records
 from spanflow.qa_model.data.formats.tables import find_header, grid_records
 
 Sheet = dict[int, dict[int, str]]  # the filled cells, by row number from 1 and then by column from 0
-_REFERENCE = re.compile(r"([A-Z]{1,3})(\d+)")
-_ESCAPED_CHARACTER = re.compile(r"_x([0-9A-Fa-f]{4})_")  # such as _x000D_ for a carriage return
+_MERGED_RANGE = re.compile(rb"""mergeCell\s+ref=["']([A-Z]{1,3}\d{1,7}:[A-Z]{1,3}\d{1,7})["']""")
+_BLOCK_OVERLAP = 64  # bytes, so that a range is found even if it lies across two blocks
 _TOO_MANY_CELLS = f"it has more than the limit of {limits.WORKBOOK_CELLS:,} filled cells (save it as CSV)"
+_TOO_WIDE = f"its rows reach over more than the limit of {limits.SHEET_EXTENT:,} cells (delete the unused columns)"
 
 
 def workbook_records(path: Path, conventions: Conventions) -> Records:
     """Read the one visible sheet that holds questions."""
-    try:
-        with ZipFile(path) as archive:
-            _require_limits(archive, path.stat().st_size)
-            sheets = _Workbook(archive).visible_sheets()
-    except (BadZipFile, ParseError, LookupError, RuntimeError):
-        raise ValueError("it is cut off, is protected by a password, or is not an Excel workbook") from None
+    with path.open("rb") as file, warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # openpyxl warns of each feature that it could not save again
+        try:
+            sheets = _visible_sheets(file, path.stat().st_size)
+        except limits.LimitError:
+            raise
+        except Exception:  # a damaged workbook can raise almost anything
+            raise ValueError("it is cut off, is protected by a password, or is not an Excel workbook") from None
     if not sheets:
-        raise ValueError("it has no visible sheet")
+        raise ValueError("it has no visible sheet that can be read (save it as an ordinary Excel workbook)")
 
     headers = {name: find_header(sheet.items(), conventions) for name, sheet in sheets.items()}
     question_sheets = [repr(name) for name, header in headers.items() if header.complete]
@@ -46,144 +48,94 @@ def workbook_records(path: Path, conventions: Conventions) -> Records:
     return grid_records(sheets[best].items(), headers[best], conventions, place_prefix)
 
 
-def _require_limits(archive: ZipFile, packed: int) -> None:
-    """Refuse a workbook that is too large. Its cells are counted by their closing tags, far faster than by parsing."""
+def _visible_sheets(file: BinaryIO, size: int) -> dict[str, Sheet]:
+    merged_ranges = _survey(ZipFile(file), size)
+    sheets = {}
+    for worksheet in _open_workbook(file).worksheets:
+        if worksheet.sheet_state == "visible":
+            sheets[worksheet.title] = _filled_cells(worksheet)
+            _fill_merged_cells(sheets[worksheet.title], merged_ranges[worksheet._worksheet_path])
+    return sheets
+
+
+def _open_workbook(file: BinaryIO) -> Any:
+    """Open it for streaming. A part that the manifest leaves out, as simple writers do, is taken at its usual path."""
+    from openpyxl.packaging.manifest import Override
+    from openpyxl.reader.excel import ExcelReader
+    from openpyxl.xml.constants import ARC_SHARED_STRINGS, ARC_WORKBOOK, SHARED_STRINGS, XLSX
+
+    class Reader(ExcelReader):
+        def read_manifest(self) -> None:
+            super().read_manifest()
+            for path, content_type in ((ARC_WORKBOOK, XLSX), (ARC_SHARED_STRINGS, SHARED_STRINGS)):
+                if path in self.valid_files:
+                    self.package.Override.append(Override(f"/{path}", content_type))
+
+    reader = Reader(file, read_only=True, data_only=True, keep_links=False)
+    reader.read()
+    return reader.wb
+
+
+def _survey(archive: ZipFile, size: int) -> dict[str, set[bytes]]:
+    """Refuse a workbook that is too large, and return the merged ranges in each of its XML parts.
+
+    This searches the bytes, which is far faster than parsing them. openpyxl gives no merged ranges when it streams.
+    """
     parts = [part for part in archive.infolist() if part.filename.endswith((".xml", ".rels"))]
-    limits.require_size(sum(part.file_size for part in parts), packed, limits.WHOLE_FILE_BYTES)
+    limits.require_size(sum(part.file_size for part in parts), size, limits.WHOLE_FILE_BYTES)
+    merged_ranges: dict[str, set[bytes]] = {part.filename: set() for part in parts}
     cells = 0
     for part in parts:
         with archive.open(part) as file:
-            for block in iter(partial(file.read, limits.MEGABYTE), b""):
-                cells += block.count(b"</c>") + block.count(b":c>")
+            tail = b""
+            while block := file.read(limits.MEGABYTE):
+                ranges = _MERGED_RANGE.findall(tail + block)
+                merged_ranges[part.filename].update(ranges)
+                tail = block[-_BLOCK_OVERLAP:]
+                cells += block.count(b"</c>") + block.count(b":c>") + len(ranges)
                 if cells > limits.WORKBOOK_CELLS:
-                    raise ValueError(_TOO_MANY_CELLS)
+                    raise limits.LimitError(_TOO_MANY_CELLS)
+    return merged_ranges
 
 
-class _Workbook:
-    """An open workbook, with the strings and the number formats that its sheets share."""
-
-    def __init__(self, archive: ZipFile) -> None:
-        self.archive = archive
-        self.main_part = self._links("")["officeDocument"]
-        self.parts = self._links(self.main_part)
-        self.strings = [_text_of(item) for item in self._elements(self.parts.get("sharedStrings"), "si")]
-        self.formats = self._number_formats()
-        settings = self._elements(self.main_part, "workbookPr")
-        self.counts_from_1904 = any(element.get("date1904") in ("1", "true") for element in settings)
-
-    def visible_sheets(self) -> dict[str, Sheet]:
-        sheets = {}
-        for element in self._elements(self.main_part, "sheet"):
-            attributes = {_local(name): value for name, value in element.items()}
-            if attributes.get("state", "visible") == "visible":
-                sheets[attributes["name"]] = self._sheet(self.parts[attributes["id"]])
-        return sheets
-
-    def _sheet(self, part: str) -> Sheet:
-        sheet: Sheet = {}
-        merged_ranges = []
-        row_number = 0
-        for element in self._elements(part, "row", "mergeCell"):
-            if _local(element.tag) == "mergeCell":
-                merged_ranges.append(element.attrib["ref"])
-                continue
-            row_number = int(element.get("r", row_number + 1))
-            column = -1
-            for cell in element:
-                column = _position(cell.attrib["r"])[1] if "r" in cell.attrib else column + 1
-                if text := self._cell_text(cell):
-                    sheet.setdefault(row_number, {})[column] = text
-        _fill_merged_cells(sheet, merged_ranges)
-        return sheet
-
-    def _cell_text(self, cell: Element) -> str:
-        kind = cell.get("t", "n")
-        children = {_local(child.tag): child for child in cell}
-        if "is" in children:
-            return _text_of(children["is"])
-        value = children["v"].text if "v" in children else None
-        if not value or kind == "e":  # an error, such as #N/A
-            return ""
-        if kind == "s":
-            return self.strings[int(value)]
-        if kind == "b":
-            return "TRUE" if value == "1" else "FALSE"
-        if kind == "n":
-            code = self.formats.get(int(cell.get("s", 0)), "General")
-            return shown_number(value, code, self.counts_from_1904)
-        return _unescaped(value)
-
-    def _number_formats(self) -> dict[int, str]:
-        """The format code of each cell style, by its index."""
-        codes = dict(BUILT_IN_FORMATS)
-        format_ids = []
-        for group in self._elements(self.parts.get("styles"), "numFmts", "cellXfs"):
-            if _local(group.tag) == "numFmts":
-                codes |= {int(item.attrib["numFmtId"]): item.attrib["formatCode"] for item in group}
-            else:
-                format_ids = [int(style.get("numFmtId", 0)) for style in group]
-        return {index: codes[format_id] for index, format_id in enumerate(format_ids) if format_id in codes}
-
-    def _links(self, part: str) -> dict[str, str]:
-        """The parts that this one refers to, both by the link's id and by its type."""
-        folder, name = posixpath.split(part)
-        links = {}
-        for link in self._elements(posixpath.join(folder, "_rels", f"{name}.rels"), "Relationship"):
-            target = posixpath.normpath(posixpath.join(folder, link.attrib["Target"])).lstrip("/")
-            links[link.attrib["Id"]] = links[posixpath.basename(link.attrib["Type"])] = target
-        return links
-
-    def _elements(self, part: str | None, *names: str) -> Iterator[Element]:
-        """Yield each element of the part that has one of these names, and then let go of what it holds."""
-        if part is None:
-            return
-        with self.archive.open(part) as file:
-            for _, element in iterparse(file):
-                if _local(element.tag) in names:
-                    yield element
-                    element.clear()
+def _filled_cells(worksheet: Any) -> Sheet:
+    worksheet.reset_dimensions()  # or else every row is padded to the width of the widest
+    sheet: Sheet = {}
+    extent = 0
+    for row_number, row in enumerate(worksheet.iter_rows(), start=1):
+        extent += len(row) or 1
+        if extent > limits.SHEET_EXTENT:
+            raise limits.LimitError(_TOO_WIDE)
+        for column, cell in enumerate(row):
+            if cell.value is not None and (text := _cell_text(cell)):
+                sheet.setdefault(row_number, {})[column] = text
+    return sheet
 
 
-def _fill_merged_cells(sheet: Sheet, ranges: list[str]) -> None:
+def _cell_text(cell: Any) -> str:
+    from openpyxl.utils.escape import unescape
+
+    if cell.data_type == "e":  # an error, such as #REF!
+        return ""
+    if isinstance(cell.value, str):
+        return unescape(cell.value)  # such as _x000D_ for a carriage return
+    return shown_value(cell.value, cell.number_format)
+
+
+def _fill_merged_cells(sheet: Sheet, ranges: Iterable[bytes]) -> None:
     """Give a merged cell's text to each of its rows that holds anything else. It stays in its first column."""
-    row_numbers = sorted(sheet)
+    from openpyxl.utils import range_boundaries
+
+    row_numbers = list(sheet)
     filled = 0
-    for cell_range in ranges:
-        first, _, last = cell_range.partition(":")
-        top, column = _position(first)
-        bottom, _ = _position(last or first)
-        text = sheet.get(top, {}).get(column)
+    for cell_range in sorted(ranges):
+        left, top, _, bottom = range_boundaries(cell_range.decode())
+        text = sheet.get(top, {}).get(left - 1)
         if text is None:
             continue
         below = row_numbers[bisect_right(row_numbers, top) : bisect_right(row_numbers, bottom)]
         filled += len(below)
         if filled > limits.WORKBOOK_CELLS:
-            raise ValueError(_TOO_MANY_CELLS)
+            raise limits.LimitError(_TOO_MANY_CELLS)
         for row_number in below:
-            sheet[row_number][column] = text
-
-
-def _position(reference: str) -> tuple[int, int]:
-    """The row number and the column's index of a reference such as "B7"."""
-    match = _REFERENCE.fullmatch(reference)
-    if not match:
-        raise LookupError(reference)
-    column = 0
-    for letter in match[1]:
-        column = 26 * column + ord(letter) - ord("A") + 1
-    return int(match[2]), column - 1
-
-
-def _text_of(string: Element) -> str:
-    """A string's own text, or that of its runs of formatting. Its phonetic guides are left out."""
-    runs = [string, *(child for child in string if _local(child.tag) == "r")]
-    return _unescaped("".join(child.text or "" for run in runs for child in run if _local(child.tag) == "t"))
-
-
-def _unescaped(text: str) -> str:
-    return _ESCAPED_CHARACTER.sub(lambda match: chr(int(match[1], 16)), text)
-
-
-def _local(name: str) -> str:
-    """An XML name without its namespace, which differs between the two standards for workbooks."""
-    return name.rpartition("}")[2]
+            sheet[row_number][left - 1] = text
