@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from spanflow.qa_model.data.formats import Columns, Files, read_rows
+from spanflow.qa_model.data.formats import Columns, Files
+from spanflow.qa_model.data.votes import settle
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.evaluation.metrics import match_predictions, squad_scores
 
@@ -13,21 +14,21 @@ def score(gold: Files, predictions: Mapping[str, str], columns: Columns) -> dict
 
     Like the official scripts, this takes the gold answers as they stand: none is checked against its passage.
     """
-    ids = []
     questions = []
-    contexts = []
     answers = []
-    for name, path in gold:
-        for row in read_rows(path, name, columns):
-            if row.problem or row.answers is None:
-                reason = row.problem or "it is not labelled"
-                raise SpanflowError(f"{name}, {row.place}, cannot be scored because {reason}.")
-            ids.append(row.id or row.place)
-            questions.append(row.question)
-            contexts.append(row.context)
-            answers.append([label.text for label in row.answers])
+    unknown_ids = set(predictions)
+    for settled in settle(gold, columns):
+        row = settled.row
+        unknown_ids.difference_update(each.id or each.place for each in (row, *settled.other_rows))
+        if settled.is_skipped:
+            continue
+        if settled.problem:
+            raise SpanflowError(f"{settled.file}, {row.place}, cannot be scored because {settled.problem}.")
+        questions.append((row.id or row.place, row.question, row.context))
+        answers.append([label.text for label in settled.labels])
+    if not questions:
+        raise SpanflowError("Every question was skipped or rejected by its annotators, so there is nothing to score.")
 
-    matched = match_predictions(zip(ids, questions, contexts), predictions)
-    scores = squad_scores(questions, answers, matched)
-    unknown_ids = predictions.keys() - set(ids)
+    matched = match_predictions(questions, predictions)
+    scores = squad_scores([text for _, text, _ in questions], answers, matched)
     return {**scores.summary(), "missing": matched.count(None), "unknown": len(unknown_ids)}

@@ -14,7 +14,7 @@ from spanflow.qa_model.inference.answer import ANSWER_FIELDS, as_record, chunks,
 from spanflow.qa_model.inference.reader import Reader
 from spanflow.qa_model.progress import log_progress
 
-OFFICIAL = ".json"  # the format that the official SQuAD scripts read: one object, from question id to answer text
+SQUAD_JSON = ".json"  # what the official SQuAD scripts read: one object, from question id to answer text
 _ROWS_PER_CHUNK = 512
 _MAX_LISTED_ERRORS = 1000
 _OUTPUT_COLUMNS = {"id": str, "question": str, **ANSWER_FIELDS, "rank": int, "error": str, "file": str, "place": str}
@@ -75,7 +75,7 @@ class BatchPredictor:
         This reads the files to their end, so that a job fails before the model has done any work.
         """
         validate_min_score(self.min_score)
-        if self.ending == OFFICIAL and self.top_k > 1:
+        if self.ending == SQUAD_JSON and self.top_k > 1:
             raise SpanflowError("A .json file holds one answer for each id. For more, write .jsonl or a table.")
         counts = Counts()
         extras: dict[str, str] = {}
@@ -84,7 +84,7 @@ class BatchPredictor:
             counts.add(row)
             extras.update(row.extras)
             self.characters += sum(len(row.question) + len(passage) for passage in row.passages)
-            if self.ending == OFFICIAL and not row.error:
+            if self.ending == SQUAD_JSON and not row.error:
                 _require_unambiguous_id(row, hash_by_id)
         counts.require_a_good_row()
         self.total = counts.total
@@ -95,8 +95,8 @@ class BatchPredictor:
         counts = Counts()
         records = self._predict(reader, counts)
         columns = _OUTPUT_COLUMNS | dict.fromkeys(self.extra_columns.values(), str)
-        if self.ending == OFFICIAL:
-            _write_official(path, records)
+        if self.ending == SQUAD_JSON:
+            _write_squad_json(path, records)
         elif self.ending == ".jsonl":
             WRITERS[self.ending](path, columns, records)
         else:
@@ -184,6 +184,6 @@ def _one_row_per_answer(records: Iterable[dict[str, Any]]) -> Iterator[dict[str,
             yield {**record, "rank": 1}
 
 
-def _write_official(path: Path, records: Iterable[dict[str, Any]]) -> None:
+def _write_squad_json(path: Path, records: Iterable[dict[str, Any]]) -> None:
     answers = {record["id"]: record["answer"] for record in records if not record["error"]}
     path.write_text(json.dumps(answers, indent=0), encoding="utf-8")

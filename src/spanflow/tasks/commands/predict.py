@@ -10,7 +10,7 @@ from spanflow.data.sources import readable
 from spanflow.qa_model.data.formats import Columns
 from spanflow.qa_model.data.formats.writers import output_format
 from spanflow.qa_model.errors import SpanflowError, redact
-from spanflow.qa_model.inference.batch import OFFICIAL, BatchPredictor, Counts
+from spanflow.qa_model.inference.batch import SQUAD_JSON, BatchPredictor, Counts
 from spanflow.tasks.registry.model_ref import ModelRef
 
 
@@ -27,7 +27,7 @@ def predict(
     """Write the answers to `out`, and return counts. `offload` may have another machine write them, and say where."""
     if not sources:
         raise SpanflowError("There is nothing to predict: `data` names no source.")
-    out_format = output_format(out, also=[OFFICIAL])
+    out_format = output_format(out, also=[SQUAD_JSON])
     with destination(out, sources) as out_path, readable(sources, test=True) as files:
         predictor = BatchPredictor(files, columns, out_format, top_k, min_score)
         predictor.validate()

@@ -30,6 +30,7 @@ def bundle(tmp_path):
         (2, "ensemble/members/0"),
         (2, "ensemble/members/1"),
         (3, "affinity"),
+        (4, "affinity"),
     ],
 )
 def test_bundles_of_every_format_still_answer_as_they_did(bundle_format, name):
