@@ -14,9 +14,7 @@ def window(spans, logits, null_logit=0):
 
 
 def test_pieces_of_a_word_and_overlapping_windows_give_their_best_logit():
-    first = window(
-        [(0, 2), (2, 4), (4, 9)], [(1, 2), (3, 1), (5, 6)], null_logit=7
-    )  # the last token takes in its space
+    first = window([(0, 2), (2, 4), (4, 9)], [(1, 2), (3, 1), (5, 6)], null_logit=7)  # 4:9 takes in a space
     second = window([(4, 9), (9, 10)], [(4, 8), (0, 0)], null_logit=-1)
     assert merge_windows([second, first]).logits.tolist() == [[-1, -1], [1, 2], [3, 1], [5, 8], [0, 0]]
     assert align_logits([first, second], np.array([0, 5, 9]), np.array([4, 9, 10])).logits[1:].tolist() == [
