@@ -21,7 +21,7 @@ from transformers import (
 )
 from transformers.utils import logging
 
-from spanflow.qa_model.data.formats.rows import open_bytes
+from spanflow.qa_model.data.formats.text_files import open_bytes
 from spanflow.qa_model.data.questions import QuestionSet
 from spanflow.qa_model.hub import PINNED
 from spanflow.qa_model.settings import ModelSettings
@@ -47,11 +47,7 @@ class BaselineConfig:
 
 def train(split: Path, out: Path, *, config: BaselineConfig, minutes: float, seed: int) -> Metrics:
     """Train on a split that spanflow has ingested, so that both see the same questions. Save the model in `out`."""
-    rows = []
-    for question in QuestionSet.read(split).questions:
-        answer = {"text": question.answers[0], "answer_start": question.start}
-        rows.append({"context": question.context, "question": question.text, **answer})
-    windows = tokenize(rows, pad=not config.tuned)
+    windows = tokenize(labelled_rows(QuestionSet.read(split)), pad=not config.tuned)
 
     torch.manual_seed(seed)
     dropout = {"hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0} if config.tuned else {}
@@ -100,9 +96,18 @@ def prepare_file(squad: Path) -> Metrics:
     return {"windows": len(tokenize(rows))}
 
 
-def tokenize(rows: list[dict[str, Any]], pad: bool = False) -> Dataset:
+def labelled_rows(questions: QuestionSet) -> list[dict[str, Any]]:
+    """A row for each question, with its first answer. The text is empty if it has none."""
+    rows = []
+    for question in questions.questions:
+        answer = {"text": question.answers[0] if question.answers else "", "answer_start": question.start or 0}
+        rows.append({"context": question.context, "question": question.text, **answer})
+    return rows
+
+
+def tokenize(rows: list[dict[str, Any]], tokenizer: Any = None, pad: bool = False) -> Dataset:
     """Cut the rows into labelled windows. One that does not hold the whole answer is labelled with position 0."""
-    tokenizer = AutoTokenizer.from_pretrained(**CHECKPOINT)
+    tokenizer = tokenizer or AutoTokenizer.from_pretrained(**CHECKPOINT)
     padding = "max_length" if pad else False
 
     def to_windows(batch: dict[str, list[Any]]) -> Any:
@@ -110,11 +115,12 @@ def tokenize(rows: list[dict[str, Any]], pad: bool = False) -> Dataset:
         start_positions = []
         end_positions = []
         for window, row in enumerate(encoded.pop("overflow_to_sample_mapping")):
+            text = batch["text"][row]
             first_character = batch["answer_start"][row]
-            last_character = first_character + len(batch["text"][row]) - 1
+            last_character = first_character + max(len(text) - 1, 0)
             start = encoded.char_to_token(window, first_character, sequence_index=1)
             end = encoded.char_to_token(window, last_character, sequence_index=1)
-            if start is None or end is None:
+            if not text or start is None or end is None:
                 start = end = 0
             start_positions.append(start)
             end_positions.append(end)

@@ -14,16 +14,23 @@ from spanflow.qa_model.hub import pretrained_network
 
 WINDOW_OPTIONS = {"truncation": "only_second", "max_length": 384, "stride": 128, "return_overflowing_tokens": True}
 _CUDA = torch.cuda.is_available()
-_MAX_ANSWER_TOKENS = 30
+MAX_ANSWER_TOKENS = 30
 _N_BEST = 20  # starts, and as many ends, that are paired up in each window
 _INPUTS = ["input_ids", "attention_mask", "token_type_ids"]
 Network = Callable[[dict[str, np.ndarray]], Sequence[Any]]  # from a padded batch to its start and end logits
 
 
 class BaselineReader:
-    """Answers with the Hugging Face model in `folder`, or with its `int8` graph from `export_int8`."""
+    """Answers with the Hugging Face model in `folder`, or with its `int8` graph from `export_int8`.
 
-    def __init__(self, folder: Path, int8: Path | None = None) -> None:
+    With `abstain`, it gives no answer if the lowest no-answer score of any window beats the best span's.
+    """
+
+    def __init__(
+        self, folder: Path, int8: Path | None = None, max_answer_tokens: int = MAX_ANSWER_TOKENS, abstain: bool = False
+    ) -> None:
+        self.max_answer_tokens = max_answer_tokens
+        self.abstain = abstain
         self.tokenizer = AutoTokenizer.from_pretrained(folder)
         if int8:
             self.network = _onnx_network(int8)
@@ -36,13 +43,18 @@ class BaselineReader:
         encoded = self.tokenizer(questions, contexts, **WINDOW_OPTIONS)
         by_length = np.argsort([len(ids) for ids in encoded["input_ids"]])
         best = [(-np.inf, "") for _ in questions]  # each question's best score and answer so far
+        no_answer_scores = [np.inf for _ in questions]
         for first in range(0, len(by_length), self.batch_size):
             rows = by_length[first : first + self.batch_size].tolist()
             batch = {name: self._padded(encoded, name, rows) for name in _INPUTS if name in encoded}
             start_logits, end_logits = map(np.asarray, self.network(batch))
             for row, starts, ends in zip(rows, start_logits, end_logits):
                 question = encoded["overflow_to_sample_mapping"][row]
-                best[question] = max(best[question], _best_span(encoded[row], starts, ends, context=contexts[question]))
+                span = _best_span(encoded[row], starts, ends, contexts[question], self.max_answer_tokens)
+                best[question] = max(best[question], span)
+                no_answer_scores[question] = min(no_answer_scores[question], starts[0] + ends[0])
+        if self.abstain:
+            best = [max(span, (score, "")) for span, score in zip(best, no_answer_scores)]
         return [answer for _, answer in best]
 
     def _padded(self, encoded: Any, name: str, rows: list[int]) -> np.ndarray:
@@ -69,12 +81,14 @@ def export_int8(folder: Path, path: Path) -> Metrics:
     return {}
 
 
-def _best_span(window: Any, start_logits: np.ndarray, end_logits: np.ndarray, *, context: str) -> tuple[float, str]:
+def _best_span(
+    window: Any, start_logits: np.ndarray, end_logits: np.ndarray, context: str, max_tokens: int
+) -> tuple[float, str]:
     """Return the score and the text of the best span in one window's encoding."""
     passage_tokens = np.flatnonzero(np.array(window.sequence_ids) == 1)
     starts = passage_tokens[np.argsort(-start_logits[passage_tokens])[:_N_BEST]]
     ends = passage_tokens[np.argsort(-end_logits[passage_tokens])[:_N_BEST]]
-    is_valid = (starts[:, None] <= ends) & (ends - starts[:, None] < _MAX_ANSWER_TOKENS)
+    is_valid = (starts[:, None] <= ends) & (ends - starts[:, None] < max_tokens)
     scores = np.where(is_valid, start_logits[starts, None] + end_logits[ends], -np.inf)
     i, j = np.unravel_index(scores.argmax(), scores.shape)
     start_character = window.offsets[starts[i]][0]

@@ -50,10 +50,15 @@ def ingest_files(job: Job, data: Path, test: Path | None = None) -> None:
     ingest([(data.name, data)], test_files, job.settings.ingest, job.ingested)
 
 
-def tokenize_and_filter(job: Job, vectors: Path | None = None) -> dict[str, Any]:
+def tokenize_and_filter(job: Job, vectors: Path | None = None, init_from: Path | None = None) -> dict[str, Any]:
     job.tokenized.mkdir(exist_ok=True)
     job.filtered.mkdir(exist_ok=True)
     longest_input = tokenize_corpus(
-        job.ingested / "train", job.settings.model, job.tokenized, revision=job.revision, vectors=vectors
+        job.ingested / "train",
+        job.settings.model,
+        job.tokenized,
+        revision=job.revision,
+        vectors=vectors,
+        init_from=init_from,
     )
     return filter_by_length(job.tokenized, job.settings.filter, longest_input, job.filtered)

@@ -13,7 +13,7 @@ from prepared_data import job_in, prepare
 
 from spanflow import Reader
 from spanflow.qa_model.data.check import check
-from spanflow.qa_model.data.formats.rows import open_bytes
+from spanflow.qa_model.data.formats.text_files import open_bytes
 
 Article = dict[str, Any]  # in SQuAD's format
 _WORD = re.compile(r"[A-Za-z]+")

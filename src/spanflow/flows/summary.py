@@ -67,7 +67,8 @@ def _start(trained: TrainedModel, evaluation: Evaluation, training: dict[str, fl
 def _start_notes(start: dict[str, Any] | None) -> list[str]:
     if not start:
         return []
-    kept = _KEPT.get(start["trained_share"], "an average of the trained weights and the start's")
+    share = start["trained_share"]
+    kept = _KEPT.get(share, f"an average of the trained weights ({share:.0%}) and the start's")
     notes = [f"It started from {start['model']}, as {start['reason']}, and kept {kept}."]
     if "delta_f1" in start:
         low, high = start["interval"]

@@ -38,7 +38,7 @@ def ingest(files: Downloads, settings: IngestSettings, name: str, parents: Seque
     key = CacheKey.for_code(
         "ingest",
         module="spanflow.qa_model.data.ingest",
-        libraries=["pyarrow", "fastexcel"],
+        libraries=["pyarrow", "openpyxl"],
         inputs={"data": _key_input(files.data), "test": _key_input(files.test), "mix": _key_input(files.mix)},
         settings=settings.model_dump(),
     )

@@ -12,6 +12,7 @@ from spanflow.qa_model.data.parquet import batches
 from spanflow.qa_model.data.tokens import Ints, Ragged
 from spanflow.qa_model.data.windows import Windows
 
+OTHER_ANSWERS_FILE = "other_answers.npy"
 _BYTES_PER_ID = 4
 
 
@@ -36,6 +37,19 @@ def read_windows(tokenized: Path, filtered: Path, question_tokens: int) -> tuple
         question_tokens=question_tokens,
     )
     return windows, labels
+
+
+def read_other_answers(tokenized: Path, windows: Windows) -> Ints:
+    """Load the accepted answers that come after a question's first, as labels of shape [windows, answers, 2].
+
+    Both ends are 0 if the window does not hold that answer, or if its question has fewer.
+    """
+    question, rank, first, last = np.load(tokenized / OTHER_ANSWERS_FILE).T
+    in_passage = np.zeros((len(windows.questions), rank.max(initial=-1) + 1, 2), np.int32)
+    in_passage[question, rank] = np.stack([first, last], axis=1) + 1
+    in_window = in_passage[windows.question] - windows.offset[:, None, None]
+    is_inside = (in_window > 0) & (in_window <= windows.length[:, None, None])
+    return in_window * is_inside.all(axis=2, keepdims=True)
 
 
 def list_column(rows: Ragged) -> pa.Array:

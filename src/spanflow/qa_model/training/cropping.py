@@ -36,7 +36,7 @@ class Cropper:
     def __call__(self, batch: Batch, slots: Ints, seeds: Ints) -> tuple[Batch, Ints]:
         """Return the cropped batch, and where `slots` are in it.
 
-        Each window's `slots` are its label, perhaps followed by a teacher's. Any that is cut away becomes slot 0.
+        Each window's `slots` are its label, perhaps followed by others. Any that is cut away becomes slot 0.
         A window with no answer is cropped too, or its length would give it away.
         """
         passages = []

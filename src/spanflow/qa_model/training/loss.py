@@ -23,7 +23,7 @@ class Targets(NamedTuple, Generic[Array]):
     A filler sequence takes a row of zeros, which adds nothing to the loss.
     """
 
-    slots: Array  # [B, 1 + K, 2]: the labelled start and end, then the teacher's likeliest
+    slots: Array  # [B, A + K, 2]: the start and end of A accepted answers, then the teacher's likeliest
     teacher_logits: Array  # [B, K, 2]
     weight: Array  # a scalar: the weight of each window in the loss
 
@@ -35,15 +35,29 @@ class Loss:
     padded_to: int | None = None
     distance_weight: float = 0.0
     teacher_weight: float = 0.0
+    answers: int = 1  # A, in `Targets.slots`
 
     def __call__(self, logits: Tensor, targets: Targets[Tensor]) -> Tensor:
         """Return the start loss and the end loss, [2]."""
-        labels = targets.slots[:, 0]
+        labels = likeliest_answer(logits, targets.slots[:, : self.answers])
         losses = span_loss(logits, labels, padded_to=self.padded_to, distance_weight=self.distance_weight)
         if self.teacher_weight:
-            teacher_losses = distillation_loss(logits, targets.slots[:, 1:], targets.teacher_logits)
+            teacher_losses = distillation_loss(logits, targets.slots[:, self.answers :], targets.teacher_logits)
             losses = losses.lerp(teacher_losses, self.teacher_weight)
         return targets.weight * losses
+
+
+def likeliest_answer(logits: Tensor, answers: Tensor) -> Tensor:
+    """Of each window's accepted `answers`, [B, A, 2], return the one that the model prefers, [B, 2] (hard EM).
+
+    Any of them would be scored as right, so the model is not pushed from one to another. After the first, an answer
+    with an end in slot 0 is not in the window.
+    """
+    if answers.shape[1] == 1:
+        return answers[:, 0]
+    answers = torch.where((answers > 0).all(dim=2, keepdim=True), answers, answers[:, :1])
+    best = logits.detach()[:, :, -2:].gather(1, answers).sum(dim=2).argmax(dim=1)
+    return answers.gather(1, best[:, None, None].expand(-1, 1, 2))[:, 0]
 
 
 def span_loss(logits: Tensor, labels: Tensor, padded_to: int | None = None, distance_weight: float = 0.0) -> Tensor:

@@ -42,7 +42,7 @@ class _SizeDefaults(NamedTuple):
 
 
 _SMALL = _SizeDefaults(50e6, rate=1e-4, max_rate=3e-4, warm_start_rate=5e-5, cuda_batch_tokens=16384)
-_BASE = _SizeDefaults(300e6, rate=1e-4, max_rate=1e-4, warm_start_rate=3e-5, cuda_batch_tokens=8192)
+_BASE = _SizeDefaults(300e6, rate=1e-4, max_rate=1e-4, warm_start_rate=5e-5, cuda_batch_tokens=8192)
 _LARGE = _SizeDefaults(math.inf, rate=1.5e-5, max_rate=3e-5, warm_start_rate=1.5e-5, cuda_batch_tokens=8192)
 
 

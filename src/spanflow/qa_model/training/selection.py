@@ -12,9 +12,13 @@ from torch import Tensor
 
 Weights = dict[str, Tensor]
 
-AVERAGE_SHARE = 0.5
-# A start that scores this well on the labels has little to learn from them, and the average is the favourite.
-_GOOD_START_F1 = 70.0
+EVEN_SHARE = 0.5
+QUESTIONS_TO_JUDGE_A_START = 64  # its F1 on these has a standard error of about 5
+# A start that scores the first F1 or less has much to learn from the labels. At the second it has next to nothing.
+_POOR_START_F1 = 62.0
+_GOOD_START_F1 = 80.0
+_LABELS_WORTH_A_START = 500  # with this many, even a good start is averaged evenly with the trained weights
+_MIN_FAVOURITE_SHARE = 0.3
 _LEAD_IN_QUESTIONS = 3  # a rival must do better than the favourite by this many whole answers
 _MAX_LEAD = 25.0  # in F1, so that even a handful of questions can show that training has wrecked the model
 
@@ -28,20 +32,19 @@ class Candidate(TypedDict):
     reader_config: dict[str, Any]  # with the no-answer threshold and the calibration that were fitted to it
 
 
-def lead_needed(validation_questions: int) -> float:
-    """The F1 by which a candidate must beat the favourite: 10 points on 30 questions, and 0.3 on 1,000."""
-    return min(100 * _LEAD_IN_QUESTIONS / validation_questions, _MAX_LEAD)
+def favourite_share(start_f1: float, labels: int) -> float:
+    """The share of the trained weights in the favourite. It is lower for a start that answers well, and few labels."""
+    left_to_learn = (_GOOD_START_F1 - start_f1) / (_GOOD_START_F1 - _POOR_START_F1)
+    weight_of_labels = labels / (labels + _LABELS_WORTH_A_START)
+    share = max(left_to_learn, weight_of_labels, _MIN_FAVOURITE_SHARE)
+    return round(min(share, 1.0), 1)
 
 
-def choose(
-    *, start: Candidate, average: Candidate, last: Candidate, earlier: Sequence[Candidate], validation_questions: int
-) -> Candidate:
-    """Return the candidate to keep. `average` is that of the start and the `last` checkpoint."""
-    favourite = average if start["f1"] >= _GOOD_START_F1 else last
-    leader = max([start, average, last, *earlier], key=lambda candidate: candidate["f1"])
-    if leader["f1"] - favourite["f1"] > lead_needed(validation_questions):
-        return leader
-    return favourite
+def choose(favourite: Candidate, candidates: Sequence[Candidate], validation_questions: int) -> Candidate:
+    """Return the favourite, unless another leads it by 10 F1 on 30 validation questions, or by 0.3 on 1,000."""
+    leader = max(candidates, key=lambda candidate: candidate["f1"])
+    lead_needed = min(100 * _LEAD_IN_QUESTIONS / validation_questions, _MAX_LEAD)
+    return leader if leader["f1"] - favourite["f1"] > lead_needed else favourite
 
 
 def averaged(start: Weights, trained: Weights, trained_share: float) -> Weights:

@@ -52,16 +52,20 @@ class TrainStep:
         labels: Ints,
         settings: TrainSettings,
         window_size: int,
+        other_answers: Ints | None = None,
         soft_targets: SoftTargets | None = None,
     ) -> None:
         self.model = model
         self.windows = windows
-        self.labels = labels
+        self.answers = labels[:, None]  # [windows, accepted answers, 2]
+        if other_answers is not None:
+            self.answers = np.concatenate([self.answers, other_answers], axis=1)
         self.soft_targets = soft_targets
         self.loss = Loss(
             padded_to=window_size if settings.mask == "after_loss" else None,
             distance_weight=settings.distance,
             teacher_weight=settings.teacher_weight if soft_targets else 0.0,
+            answers=self.answers.shape[1],
         )
         self.optimizer = Optimizer(model, settings)
         self.micro_batches = 1
@@ -176,7 +180,7 @@ class TrainStep:
 
     def _labelled_batch(self, rows: Ints, weight: float, crop: bool = False) -> LabelledBatch:
         batch = self.windows.batch(rows)
-        slots = self.labels[rows, None]
+        slots = self.answers[rows]
         teacher_logits = np.zeros((len(rows), 0, 2), np.float32)
         if self.soft_targets:
             teacher_slots, teacher_logits = self.soft_targets.for_windows(self.windows, rows)

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from spanflow.qa_model.bundle import INT8_FILE, BundleMetadata
-from spanflow.qa_model.data.dataset import read_windows
+from spanflow.qa_model.data.dataset import read_other_answers, read_windows
 from spanflow.qa_model.data.questions import QuestionSet
 from spanflow.qa_model.data.tokenization.subword import SubwordTokenizer
 from spanflow.qa_model.data.tokenization.word import WORD_TOKENIZERS
@@ -27,9 +27,9 @@ from spanflow.qa_model.training import distributed, replay
 from spanflow.qa_model.training.checkpoint import Checkpoint
 from spanflow.qa_model.training.distillation import SoftTargets
 from spanflow.qa_model.training.result import TrainingResult
-from spanflow.qa_model.training.selection import Candidate
+from spanflow.qa_model.training.selection import QUESTIONS_TO_JUDGE_A_START, Candidate
 from spanflow.qa_model.training.sweep_pruning import SweepPruner
-from spanflow.qa_model.training.trainer import Trainer, TrainState
+from spanflow.qa_model.training.trainer import Trainer, TrainState, WarmStart
 from spanflow.qa_model.training.validation import starting_config
 
 if TYPE_CHECKING:
@@ -89,6 +89,11 @@ def train_model(
     if len(rows) < len(windows):
         log.info("train: on the new labels, and a sample of those that the start has already learnt.")
         windows, labels, hashes = windows.take(rows), labels[rows], hashes[rows]
+    warm_start = None
+    if init_from:
+        new_rows = np.unique(windows.question[~np.isin(hashes, learnt)])
+        trial_questions = _sample(data.ingested / "train", new_rows, QUESTIONS_TO_JUDGE_A_START - len(validation))
+        warm_start = WarmStart(read_other_answers(data.tokenized, windows), trial_questions)
 
     pruner = SweepPruner(prune_thresholds)
     trainer = Trainer(
@@ -98,7 +103,7 @@ def train_model(
         validation=validation,
         reader_config=reader_config,
         settings=settings.train,
-        warm_start=init_from is not None,
+        warm_start=warm_start,
         soft_targets=SoftTargets(teacher.soft_targets, data.tokenized) if teacher else None,
         callbacks=[pruner],
         on_step=on_step,
@@ -167,6 +172,13 @@ def _reader_config(data: PreparedData, settings: Settings, init_from: Path | Non
     if window_is_open and config.window < start.window and config.question <= start.question:
         config = replace(config, window=start.window, overlap=max(config.overlap, start.overlap))
     return config
+
+
+def _sample(folder: Path, rows: Ints, count: int) -> QuestionSet:
+    """Up to `count` of these rows of the question set in `folder`, at random."""
+    if count <= 0:
+        return QuestionSet([])
+    return QuestionSet.read(folder).take(np.random.default_rng(0).permutation(rows)[:count].tolist())
 
 
 def _has_unanswerable(windows: Windows, labels: Ints) -> bool:

@@ -14,6 +14,7 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
+from statistics import fmean
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
@@ -93,6 +94,13 @@ class Callback(Protocol):
     def load_state_dict(self, saved: dict[str, Any]) -> None: ...
 
 
+class WarmStart(NamedTuple):
+    """What the trainer needs besides, if the model is already trained."""
+
+    other_answers: Ints  # see `read_other_answers`
+    trial_questions: QuestionSet  # training questions that are new to the start, to see how well it answers
+
+
 class _UnloggedStep(NamedTuple):
     """A step that is not yet on the curve."""
 
@@ -113,7 +121,7 @@ class Trainer:
         validation: QuestionSet,
         reader_config: ReaderConfig,
         settings: TrainSettings,
-        warm_start: bool = False,
+        warm_start: WarmStart | None = None,
         soft_targets: SoftTargets | None = None,
         callbacks: Sequence[Callback] = (),
         on_step: Callable[[TrainState], None] | None = None,
@@ -133,6 +141,7 @@ class Trainer:
             labels=labels,
             settings=settings,
             window_size=reader_config.window,
+            other_answers=warm_start.other_answers if warm_start else None,
             soft_targets=soft_targets,
         )
         self.window_tokens = windows.tokens()
@@ -141,7 +150,7 @@ class Trainer:
             settings,
             epoch_tokens=int(self.window_tokens.sum()),
             parameters=model.num_parameters(),
-            warm_start=warm_start,
+            warm_start=warm_start is not None,
             on_cuda=model.device.type == "cuda",
         )
         self.batches = self._make_batches(epoch=0)
@@ -176,7 +185,7 @@ class Trainer:
                 break
         self.train_step.release()
         if self.warm_start and state.step:
-            return self._choose_beside_start(start_weights, last)
+            return self._choose_beside_start(self.warm_start, start_weights, last)
         assert state.best
         self._load_weights(self.best_weights)
         return state.best
@@ -186,7 +195,7 @@ class Trainer:
         batches = self._make_batches(epoch=0)[:step]
         return np.concatenate([np.empty(0, np.int64), *batches])
 
-    def _choose_beside_start(self, start_weights: Weights, last: Candidate) -> Candidate:
+    def _choose_beside_start(self, warm_start: WarmStart, start_weights: Weights, last: Candidate) -> Candidate:
         """Validate the start and its average with the `last` checkpoint, and load whichever candidate is chosen."""
         best = self.state.best
         assert best
@@ -197,21 +206,31 @@ class Trainer:
 
         load(trained_share=0)
         start, _ = self._score(step=0, trained_share=0)
-        load(selection.AVERAGE_SHARE)
-        average, _ = self._score(last["step"], selection.AVERAGE_SHARE)
+        start_f1 = self._pooled_f1(start, warm_start.trial_questions)
+        favourite_share = selection.favourite_share(start_f1, labels=len(np.unique(self.windows.question)))
+        average_share = favourite_share if favourite_share < 1 else selection.EVEN_SHARE
+        load(average_share)
+        average, _ = self._score(last["step"], average_share)
         log.info(
             "train: on %d validation questions, F1 is %.1f for the start, %.1f trained, and %.1f for their average.",
             len(self.validation),
             *(candidate["f1"] for candidate in (start, last, average)),
         )
-        chosen = selection.choose(
-            start=start, average=average, last=last, earlier=[best], validation_questions=len(self.validation)
-        )
+        favourite = average if favourite_share < 1 else last
+        chosen = selection.choose(favourite, [start, average, last, best], len(self.validation))
         if chosen is best:
             self._load_weights(self.best_weights)
         else:
             load(chosen["trained_share"])
         return chosen
+
+    def _pooled_f1(self, candidate: Candidate, questions: QuestionSet) -> float:
+        """The F1 of the `candidate` that is loaded, on the validation questions and these together."""
+        if not questions:
+            return candidate["f1"]
+        reader = Reader(self.model, self.reader_config)
+        scores, _ = distributed.broadcast_from_rank0(lambda: validate(reader, questions))
+        return fmean([candidate["f1"], scores.mean_f1], weights=[len(self.validation), len(questions)])
 
     def _set_up(self) -> None:
         """Capture the step in a CUDA graph where possible. This time does not count against `max_minutes`."""

@@ -11,11 +11,13 @@ from hypothesis import strategies as st
 
 from spanflow import Reader
 from spanflow.qa_model.bundle import BundleMetadata
+from spanflow.qa_model.data.dataset import read_other_answers, read_windows
 from spanflow.qa_model.data.tokens import Ragged
 from spanflow.qa_model.data.windows import Windows, fill_batches, share_leftover
 from spanflow.qa_model.settings import TrainSettings
 from spanflow.qa_model.training import replay, selection
 from spanflow.qa_model.training.checkpoint import Checkpoint
+from spanflow.qa_model.training.loss import likeliest_answer
 from spanflow.qa_model.training.result import describe_epochs
 from spanflow.qa_model.training.schedule import Schedule
 from spanflow.qa_model.training.selection import Candidate
@@ -41,11 +43,40 @@ def go_on(job, out, on_step=None, *, init_from, **train_settings):
 
 
 def chosen_share(start, average, last, questions):
-    candidates = {
-        name: Candidate(step=1, trained_share=share, f1=f1, reader_config={})
-        for name, share, f1 in (("start", 0, start), ("average", 0.5, average), ("last", 1, last))
-    }
-    return selection.choose(**candidates, earlier=[], validation_questions=questions)["trained_share"]
+    """The average is the favourite of a start with an F1 of 80 or more."""
+    candidates = [
+        Candidate(step=1, trained_share=share, f1=f1, reader_config={})
+        for share, f1 in ((0, start), (0.5, average), (1, last))
+    ]
+    favourite = candidates[1 if start >= 80 else 2]
+    return selection.choose(favourite, candidates, questions)["trained_share"]
+
+
+@pytest.mark.parametrize(
+    ("start_f1", "labels", "share"), [(40, 50, 1), (71, 200, 0.5), (80, 200, 0.3), (95, 800, 0.6), (95, 20_000, 1)]
+)
+def test_more_of_the_start_is_kept_if_it_answers_well_and_the_labels_are_few(start_f1, labels, share):
+    assert selection.favourite_share(start_f1, labels) == share
+
+
+def test_the_loss_takes_the_accepted_answer_that_the_model_prefers():
+    logits = torch.tensor([9.0, 0, 1, 2])[None, :, None].expand(3, -1, 2)
+    answers = torch.tensor([[[1, 1], [2, 3]], [[1, 2], [0, 0]], [[0, 0], [0, 3]]])
+    assert likeliest_answer(logits, answers).tolist() == [[2, 3], [1, 2], [0, 0]]
+
+
+def test_other_accepted_answers_are_labelled_in_the_windows_that_hold_them(prepared, quick, start, tmp_path):
+    articles = [article(number) for number in range(40)]
+    for paragraph in (each["paragraphs"][0] for each in articles):
+        paragraph["context"] += " kund gomp."
+        paragraph["qas"][0]["answers"] = [*paragraph["qas"][0]["answers"], {"text": "kund gomp."}]
+    windowed = {"filter.passage": 20, "filter.overlap": 8, "filter.long_passages": "window"}
+    job = prepared("affinity", articles, quick | windowed)
+    windows, _ = read_windows(job.tokenized, job.filtered, 64)
+    others = read_other_answers(job.tokenized, windows)
+    holds_it = (windows.offset > 0) & (windows.question % 2 == 0)
+    assert (others[holds_it, 0, 1] == windows.length[holds_it]).all() and not others[~holds_it].any()
+    assert go_on(job, tmp_path, init_from=start / "bundle", max_steps=2).steps == 2
 
 
 @pytest.mark.parametrize(
@@ -81,10 +112,10 @@ def test_training_that_wrecks_the_model_leaves_the_untouched_start(affinity_job,
 
 def test_a_good_start_is_averaged_with_the_trained_weights_also_after_ctrl_c(affinity_job, start, tmp_path):
     options = {"init_from": start / "bundle", "learning_rate": 1e-3, "max_steps": 10}
-    assert go_on(affinity_job, tmp_path / "whole", **options).trained_share == selection.AVERAGE_SHARE
+    assert go_on(affinity_job, tmp_path / "whole", **options).trained_share == 0.3
     last = torch.load(tmp_path / "whole/checkpoint.pt")["weights"]
     kept = trained(tmp_path / "whole")
-    for name, weights in selection.averaged(trained(start), last, selection.AVERAGE_SHARE).items():
+    for name, weights in selection.averaged(trained(start), last, 0.3).items():
         assert kept[name].equal(weights)
 
     with pytest.raises(KeyboardInterrupt), on_sigint(signal.default_int_handler):

@@ -5,6 +5,7 @@ Validation and test questions stay as text, so that they are scored through the 
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
@@ -14,14 +15,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from spanflow.qa_model.data.dataset import list_column
-from spanflow.qa_model.data.questions import QuestionSet, gc_paused
+from spanflow.qa_model.data.dataset import OTHER_ANSWERS_FILE, list_column
+from spanflow.qa_model.data.questions import Question, QuestionSet, gc_paused
 from spanflow.qa_model.data.text import words
 from spanflow.qa_model.data.tokenization.glove import read_vectors
 from spanflow.qa_model.data.tokenization.subword import SubwordTokenizer, longest_input
 from spanflow.qa_model.data.tokenization.word import WORD_TOKENIZERS, WordTokenizer
 from spanflow.qa_model.data.tokenization.word_cache import WordCachedTokenizer, can_cache_words
-from spanflow.qa_model.data.tokens import Ints, Tokenizer, answer_tokens
+from spanflow.qa_model.data.tokens import Ints, Tokenizer, Tokens, answer_tokens
 
 if TYPE_CHECKING:
     from spanflow.qa_model.settings import ModelSettings
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
 # Texts are tokenized in chunks of about this many characters, to bound the memory.
 _CHUNK_CHARACTERS = 2**20
 _WORD_CACHED_CHUNK_CHARACTERS = 2**23
+
+_MAX_OTHER_ANSWERS = 3  # of a question
 
 _INT_LIST = pa.large_list(pa.int32())
 _PASSAGES_SCHEMA = pa.schema({"ids": _INT_LIST, "starts": _INT_LIST, "ends": _INT_LIST, "length": pa.int64()})
@@ -45,9 +48,9 @@ def tokenize_corpus(
 ) -> int | None:
     """Tokenize the question set in `train`, and return the encoder's longest input (None for a word model).
 
-    It writes `passages.parquet`, `questions.parquet` and `tokenizer/` to `out`. The tokenizer is that of the bundle
-    `init_from`, if one is given. Otherwise a transformer uses its encoder's, at `revision`, and a word model builds a
-    vocabulary from the file `vectors`, and also writes its embedding table to `vectors.npy`.
+    It writes `passages.parquet`, `questions.parquet`, `other_answers.npy` and `tokenizer/` to `out`. The tokenizer is
+    that of the bundle `init_from`, if one is given. Otherwise a transformer uses its encoder's, at `revision`, and a
+    word model builds a vocabulary from the file `vectors`, and also writes its embedding table to `vectors.npy`.
     """
     if settings.architecture == "transformer":
         encoder = str(init_from) if init_from else settings.encoder
@@ -126,12 +129,16 @@ def _write_tables(questions: QuestionSet, tokenizer: Tokenizer, out: Path) -> No
 def _write_passages(
     questions: QuestionSet, passages: list[str], passage_of: Ints, tokenizer: Tokenizer, out: Path
 ) -> tuple[Ints, Ints]:
-    """Write `passages.parquet` a chunk at a time, and return the first and last token of each question's answer."""
+    """Write `passages.parquet` a chunk at a time, and return the first and last token of each question's answer.
+
+    Its other accepted answers are written to a file of their own, as rows of (question, rank, first, last).
+    """
     answer_start = np.array([question.start or 0 for question in questions.questions])
     answer_length = np.array([len(answers[0]) if answers else 0 for answers in questions.answers])
     answer_end = answer_start + answer_length
     first_token = np.zeros(len(questions), np.int32)
     last_token = np.zeros(len(questions), np.int32)
+    other_answers = []
 
     with pq.ParquetWriter(out / "passages.parquet", _PASSAGES_SCHEMA) as writer:
         for start, stop in _chunks(passages, tokenizer):
@@ -143,7 +150,26 @@ def _write_passages(
             first_token[in_chunk], last_token[in_chunk] = answer_tokens(
                 tokens, passage=passage_of[in_chunk] - start, start=answer_start[in_chunk], end=answer_end[in_chunk]
             )
+            for row in in_chunk.tolist():
+                spans = _other_answer_tokens(questions.questions[row], tokens, passage=passage_of[row] - start)
+                other_answers += [(row, rank, first, last) for rank, (first, last) in enumerate(spans)]
+    np.save(out / OTHER_ANSWERS_FILE, np.array(other_answers, np.int32).reshape(-1, 4))
     return first_token, last_token
+
+
+def _other_answer_tokens(question: Question, tokens: Tokens, passage: int) -> list[tuple[int, int]]:
+    """The first and last token of the answers after the first. Each is taken where it is nearest to the first."""
+    spans = []
+    for answer in question.answers[1 : 1 + _MAX_OTHER_ANSWERS]:
+        places = [match.start() for match in re.finditer(re.escape(answer), question.context)]
+        if not places:
+            continue
+        start = min(places, key=lambda place: abs(place - (question.start or 0)))
+        first = int(tokens.ends[passage].searchsorted(start, side="right"))
+        last = int(tokens.starts[passage].searchsorted(start + len(answer))) - 1
+        if first <= last:
+            spans.append((first, last))
+    return spans
 
 
 def _chunks(texts: Sequence[str], tokenizer: Tokenizer) -> Iterator[tuple[int, int]]:
