@@ -77,12 +77,15 @@ def assign_splits(
     for group in groups:
         splits.update(dict.fromkeys(group, hashed[group[0]]))
 
-    if len(passages) >= MIN_PASSAGES:
-        for split in required:
-            spare = [group for group in groups if splits[group[0]] == "train"]
-            if spare and split not in splits.values():
-                nearest = min if split == "test" else max
-                splits.update(dict.fromkeys(nearest(spare, key=lambda group: passages[group[0]].key), split))
+    for split in required:
+        if split in splits.values() or len(passages) < MIN_PASSAGES:
+            continue
+        spare = [group for group in groups if splits[group[0]] == "train"]
+        if split == "validation" and not spare:  # unlike the test split, it can do with a learnt passage
+            spare = [[index] for index in splits if splits[index] == "train"]
+        if spare:
+            nearest = min if split == "test" else max
+            splits.update(dict.fromkeys(nearest(spare, key=lambda group: passages[group[0]].key), split))
     return [splits[index] for index in range(len(passages))]
 
 

@@ -102,7 +102,7 @@ def grounds(pair: PairedResults, gate: GateSettings, labels: Labels, champion: s
     if _has_grown(labels, gate):
         return (
             f"it has more labels ({labels.challenger:,} training questions against {labels.champion:,}) "
-            f"and ties with {champion} or is ahead ({measured})"
+            f"and is not behind {champion} ({measured}, which `spanflow compare` calls a tie)"
         )
     return (
         f"it is ahead of {champion} by the gate's one-sided test ({measured}, p = {unseen.p_better(gate.margin):.3f}), "

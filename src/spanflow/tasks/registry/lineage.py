@@ -1,7 +1,6 @@
 """A model's lineage: the versions and starts whose splits a new run must keep, so that nothing learnt is tested on.
 
-Each version stores the record of its own splits and of all that came before, so the champion's and the latest
-version's are enough.
+Each version stores the record of its own splits and of all that came before, so a few versions are enough.
 """
 
 from __future__ import annotations
@@ -82,11 +81,15 @@ def _with_input(key: CacheKey, name: str, values: list[str]) -> CacheKey:
 
 
 def _nearest(name: str, versions: Sequence[Version], parents: set[int]) -> list[Version]:
-    """The champion, the parents and the latest version that has a record, or else the latest of all."""
+    """The champion, the parents, and the version that brought the latest new data, whose record is the fullest."""
     if not versions:
         return []
-    with_record = [version.number for version in versions if "lineage" in version.tags]
-    numbers = {get_aliases(name).get("champion", versions[-1].number), *parents, *with_record[-1:]}
+    first_with_data: dict[str, int] = {}
+    for version in versions:
+        if "data" in version.tags:
+            first_with_data.setdefault(version.tags["data"], version.number)
+    champion = get_aliases(name).get("champion", versions[-1].number)
+    numbers = {champion, *parents, max(first_with_data.values(), default=champion)}
     return [version for version in versions if version.number in numbers]
 
 

@@ -149,6 +149,13 @@ def test_ten_passages_fill_every_split(tmp_path):
         assert set(splits.values()) == set(SPLITS)
 
 
+def test_removing_the_validation_passages_does_not_disturb_the_test_set(lineage):
+    before = lineage.ingest([text(number) for number in range(60)])
+    kept = [passage for passage in before if before[passage] != "validation"]
+    after = lineage.ingest(kept, titles=[f"Part {number}" for number in range(60)])
+    assert in_split(after, "test") == in_split(before, "test") and in_split(after, "validation")
+
+
 def test_an_edited_test_passage_stays_in_the_test_set(lineage):
     before = lineage.ingest([text(number) for number in range(60)])
     after = lineage.ingest([f"{passage} corrected" for passage in before])
