@@ -119,13 +119,13 @@ def _commonest_first(labels: Sequence[Label]) -> Sequence[Label]:
 
 def _answer_tags(tags: set[str], columns: Columns) -> set[str] | None:
     """Which of the spans' tags mark answers, or None if all spans are answers. Raises if their names do not tell."""
-    named = {name.casefold() for name in columns.get("answer_labels", ())}
+    named = {marker_key(name) for name in columns.get("answer_labels", ())}
     others = {tag for tag in tags if not _means_no_answer(tag, columns)}
     if named:
-        chosen = {tag for tag in tags if tag.casefold() in named}
+        chosen = {tag for tag in tags if marker_key(tag) in named}
         is_clear = bool(chosen or not others)
-    elif len(others) > 1:
-        chosen = {tag for tag in others if folded(tag) in _ANSWER_TAGS}
+    elif len(set(map(marker_key, others))) > 1:
+        chosen = {tag for tag in others if folded(marker_key(tag)) in _ANSWER_TAGS}
         is_clear = bool(chosen) and not any("answer" in folded(tag) for tag in others - chosen)
     else:
         chosen = others

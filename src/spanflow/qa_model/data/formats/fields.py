@@ -111,4 +111,7 @@ def _annotation(submission: Submission, context: str, conventions: Conventions) 
 
 def _is_ground_truth(value: Any) -> bool:
     """Whether a `ground_truth` field is a flag that is set. Some files keep an answer's text under that name."""
-    return value is True or (isinstance(value, str) and value.strip().lower() in ("true", "yes"))
+    try:
+        return bool(parse_flag(value, "ground truth"))
+    except ValueError:
+        return False

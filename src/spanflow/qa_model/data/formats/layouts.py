@@ -79,7 +79,7 @@ def _walk_inside(place: str, node: dict[str, Any], conventions: Conventions, enc
         if rearranged:
             yield from _walk(place, rearranged, conventions, enclosing, depth + 1)
             return
-        if not names and node.get("data") != []:
+        if not names and [] not in (node.get("data"), _value_of("question", node, conventions)):
             raise _no_question_error(node, conventions, enclosing)
 
     if names != ["data"]:  # what lies beside "data", such as a version, is about the file
@@ -154,6 +154,8 @@ def _enclosed_by(node: dict[str, Any], inner_names: list[str], conventions: Conv
     own = _flattened(own, conventions)
     found = candidates(tuple(own), conventions)
     context = own[found["context"][0]] if "context" in found else None
+    if context is None and "context" in found and outer.context is None and "qas" in inner_names:
+        context = ""  # so that its questions are rejected for an empty passage, and not for a missing column
     document = own[found["document"][0]] if "document" in found else None
     extras = extras_of(own, used=set().union(*found.values())) if len(own) > len(found) else None
     return Enclosing(

@@ -1,11 +1,13 @@
 """The words that people and data sets write in place of an answer, to say that there is none."""
 
+import unicodedata
+
 _IGNORED = str.maketrans("", "", " \t\r\n_.[]<>()")
 
 
 def marker_key(text: str) -> str:
     """A form in which "No answer.", "NO_ANSWER" and "[no answer]" are the same."""
-    return text.casefold().translate(_IGNORED) or text
+    return unicodedata.normalize("NFKC", text).casefold().translate(_IGNORED) or text
 
 
 APPENDED_MARKERS = ("ANSWERNOTFOUND", "CANNOTANSWER")  # SubjQA and QuAC end every passage with theirs

@@ -40,7 +40,8 @@ def task_data(record: dict[str, Any]) -> dict[str, Any] | None:
             return task_data(task | {"annotations": [record]})
         case {"data": dict(data)} if "annotations" in record or "completions" in record:
             annotations = record.get("annotations") or record.get("completions") or []
-            return {"id": record.get("id"), **data, "annotations": _LabelStudioAnnotations(as_list(annotations))}
+            task_id = {} if "id" in map(folded, data) else {"id": record.get("id")}
+            return {**task_id, **data, "annotations": _LabelStudioAnnotations(as_list(annotations))}
     return None
 
 
