@@ -1,11 +1,15 @@
 """Choosing the torch device, asking what it supports, and moving data to it."""
 
+import os
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from spanflow.qa_model.cpu import thread_count
 from spanflow.qa_model.errors import SpanflowError
+
+_CACHED_CPU_KERNELS = 64
 
 
 def pick_device(wanted: str = "auto") -> torch.device:
@@ -31,6 +35,15 @@ def cpu_has_bf16() -> bool:
     """Whether this CPU multiplies bf16 matrices natively, which is several times quicker than fp32."""
     capabilities = getattr(torch.cpu, "get_capabilities", dict)()  # an older torch cannot say
     return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
+
+
+def limit_cpu_kernel_caches() -> None:
+    """Keep few of the bf16 kernels that oneDNN makes for each shape. Its default of 1,024 takes a gigabyte.
+
+    The limits are read when the process makes its first kernel.
+    """
+    for variable in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(variable, str(_CACHED_CPU_KERNELS))
 
 
 def has_flash_attention(device: torch.device) -> bool:

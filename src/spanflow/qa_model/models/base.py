@@ -72,6 +72,8 @@ class SpanModel(nn.Module, ABC):
     def quick_on_cpu(self, wanted: bool) -> Iterator[None]:
         """Within this block, a model that is `wanted` to may compute in bf16 on a CPU that has it."""
         self.bf16_on_cpu = wanted and self.device.type == "cpu" and devices.cpu_has_bf16()
+        if self.bf16_on_cpu:
+            devices.limit_cpu_kernel_caches()
         try:
             yield
         finally:
