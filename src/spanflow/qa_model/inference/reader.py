@@ -32,6 +32,7 @@ from spanflow.qa_model.hub import revision_of
 from spanflow.qa_model.inference.answer import Answer, Context, chunks, passages_in, validate_inputs, validate_min_score
 from spanflow.qa_model.inference.calibration import calibrated
 from spanflow.qa_model.inference.int8_runtime import Int8Model
+from spanflow.qa_model.inference.long_questions import asking_first
 from spanflow.qa_model.inference.nbest import NBest
 from spanflow.qa_model.inference.postprocess import WindowLogits, align_logits, by_question, merge_windows
 from spanflow.qa_model.reader_config import ReaderConfig, split_token_budget
@@ -163,7 +164,7 @@ class Reader:
         rows = [row for row, text in enumerate(questions) if (len(text) + 1) * _MAX_TOKENS_PER_CHARACTER > limit]
         if not rows:
             return reasons
-        lengths = self.model.tokenizer.questions([questions[row] for row in rows]).lengths
+        lengths = self._question_ids([questions[row] for row in rows]).lengths
         for row, length in zip(rows, lengths.tolist()):
             if length <= limit:
                 continue
@@ -191,7 +192,7 @@ class Reader:
         index_of_passage = {text: index for index, text in enumerate(unique_passages)}
         passage_of_question = np.array([index_of_passage[text] for text in passages])
         passage_tokens = tokenizer.passages(unique_passages)
-        question_ids = tokenizer.questions(questions)
+        question_ids = self._question_ids(questions)
 
         # All questions of ordinary length are read together. A long one may need smaller windows.
         rows_by_room = defaultdict(list)
@@ -200,6 +201,15 @@ class Reader:
         for room, rows in rows_by_room.items():
             config = self.config.with_room_for(room)
             yield from self._read(question_ids, passage_tokens, passage_of_question, np.array(rows), config)
+
+    def _question_ids(self, questions: Sequence[str]) -> Ragged:
+        """Tokenize the questions. One that is longer than those the model learnt from is reordered first."""
+        ids = self.model.tokenizer.questions(questions)
+        is_long = ids.lengths > self.config.question
+        if self.config.longest_input is None or not is_long.any():
+            return ids
+        reordered = [asking_first(text) if long else text for text, long in zip(questions, is_long)]
+        return self.model.tokenizer.questions(reordered)
 
     def _read(
         self, questions: Ragged, tokens: Tokens, passage_of_question: np.ndarray, rows: np.ndarray, config: ReaderConfig

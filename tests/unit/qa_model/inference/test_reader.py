@@ -12,6 +12,8 @@ from hypothesis import strategies as st
 
 from spanflow import Reader, SpanflowError
 from spanflow.qa_model.data.questions import Question, QuestionSet
+from spanflow.qa_model.inference.long_questions import asking_first
+from spanflow.qa_model.reader_config import ReaderConfig
 from spanflow.qa_model.training.validation import validate
 from tests.support.data import BUNDLES, READER, TINY
 
@@ -44,6 +46,37 @@ def test_a_very_long_question_gets_an_answer(reader, question):
     assert "Lisbon" in reader.answer(question, PASSAGE).answer
 
 
+def test_a_question_is_read_to_its_end_or_else_refused(reader):
+    preamble = "I have been reading about the history of the region, and there is one thing that I wonder about. " * 5
+    passage = "The weather stayed mild. " * 70 + "Ingrid Solberg built the ferry in 1902."  # more than one window
+    questions = [preamble + "Who built the ferry?", "Who built it?", preamble * 2 + "When was the ferry built?"]
+    answers = reader.answer_many(questions, [passage] * 3)
+    assert [answer.answer.split()[0] for answer in answers] == ["Ingrid", "Ingrid", "1902"]
+    with pytest.raises(SpanflowError, match=r"Question 1 .* has 5\d\d tokens, and this model reads at most 442"):
+        reader.answer(preamble * 5 + QUESTION, PASSAGE)
+
+
+@pytest.mark.parametrize(
+    ("question", "reordered"),
+    [
+        (
+            "Hello to you. Who built St. Mary's in 1.5 days? Thanks",
+            "Who built St. Mary's in 1.5 days? Hello to you. Thanks",
+        ),
+        ("Dear team\nWho is J. Solberg?\nAnd when?", "Who is J. Solberg? And when? Dear team"),
+        ("你好。谁建的？", "谁建的？ 你好。"),
+        ("Hello there. Name the builder.", "Hello there. Name the builder."),
+    ],
+)
+def test_what_a_long_question_asks_is_put_first(question, reordered):
+    assert asking_first(question) == reordered
+
+
+@given(st.text("aS .?!。\n\r'", max_size=30))
+def test_reordering_a_question_loses_nothing(question):
+    assert sorted("".join(asking_first(question).split())) == sorted("".join(question.split()))
+
+
 @pytest.mark.parametrize("place", ["Porto  Alegre", "San\u00a0Remo", "Bogota\u0301"])
 def test_an_answer_keeps_the_spaces_and_accents_of_its_passage(reader, place):
     context = f"🙂\tNora  left the key in {place} last week."
@@ -52,7 +85,7 @@ def test_an_answer_keeps_the_spaces_and_accents_of_its_passage(reader, place):
     assert context[answer.start : answer.end] == place
 
 
-@given(context=st.text(max_size=60))
+@given(context=st.text(max_size=60).filter(str.strip))
 def test_the_answer_is_a_slice_of_the_passage_for_any_text(small_reader, context):
     answer = small_reader.answer("Which colour?", context)
     assert answer.answer == context[answer.start : answer.end]
@@ -63,11 +96,13 @@ def test_the_answer_is_a_slice_of_the_passage_for_any_text(small_reader, context
 @given(
     passages=st.lists(
         st.lists(st.sampled_from(["red", "ball", "dern", " ", "."]), max_size=40).map(" ".join), max_size=3
-    ),
+    ).filter(lambda passages: "".join(passages).strip()),
     top_k=st.integers(1, 6),
+    current=st.booleans(),
 )
-def test_the_top_answers_start_with_the_best_fall_in_score_and_never_overlap(small_reader, passages, top_k):
-    reader = Reader(small_reader.model, replace(small_reader.config, window=8, overlap=4, decoder="consensus"))
+def test_the_top_answers_start_with_the_best_fall_in_score_and_never_overlap(small_reader, passages, top_k, current):
+    config = ReaderConfig() if current else small_reader.config
+    reader = Reader(small_reader.model, replace(config, window=8, overlap=4, decoder="consensus"))
     answers = reader.top("Which colour?", passages, top_k)
     assert 1 <= len(answers) <= top_k
     assert answers[0] == reader.answer("Which colour?", passages)
@@ -75,7 +110,7 @@ def test_the_top_answers_start_with_the_best_fall_in_score_and_never_overlap(sma
 
     covered_characters = []
     for answer in answers:
-        passage = passages[answer.passage] if passages else ""
+        passage = passages[answer.passage]
         assert answer.answer == passage[answer.start : answer.end]
         covered_characters.extend((answer.passage, offset) for offset in range(answer.start, answer.end))
     assert len(covered_characters) == len(set(covered_characters))
@@ -97,6 +132,14 @@ def test_passages_that_disagree_share_the_score(reader):
         assert uncalibrated_reader.answer(QUESTION, passage).score > 0.9
     assert sum(answer.score for answer in uncalibrated_reader.top(QUESTION, passages, top_k=4)) <= 1
     assert uncalibrated_reader.answer(QUESTION, [PASSAGE, "The weather stayed mild."]).score > 0.9
+
+
+def test_passages_that_agree_do_not_lower_the_score(reader):
+    mill = "The mill opened in 1902. It grinds rye and barley."
+    others = ["Built of local stone, the mill first opened in 1902.", "Since it opened in 1902 it has drawn visitors."]
+    once, twice, three = reader.answer_many(["When did the mill open?"] * 3, [mill, [mill, mill], [mill, *others]])
+    assert once.answer == twice.answer == three.answer == "1902"
+    assert min(twice.score, three.score) > once.score - 1e-3 > 0.9
 
 
 def test_a_model_that_abstains_gives_the_empty_answer_and_then_its_best_span(reader):
@@ -122,6 +165,9 @@ def test_a_document_of_a_megabyte_is_read_to_its_end_however_slow_the_machine(bu
     [
         ("", "Ada.", 1, "Question 1 is empty"),
         ("Who?", ["Ada.", 3], 1, "not text"),
+        ("Who?", " ", 1, "The passage is empty"),
+        ("Who?", [], 1, "The passage is empty"),
+        ("Who?", ["", "\n"], 1, "The passage is empty"),
         ("Who?", "\ud83d", 1, "surrogate"),
         ("Who?", "Ada.", 0, "from 1 to 100"),
     ],
@@ -129,10 +175,6 @@ def test_a_document_of_a_megabyte_is_read_to_its_end_however_slow_the_machine(bu
 def test_bad_input_is_refused_with_the_reason(small_reader, question, context, top_k, message):
     with pytest.raises(SpanflowError, match=message):
         small_reader.top(question, context, top_k)
-
-
-def test_an_empty_passage_has_no_answer(reader):
-    assert reader.answer(QUESTION, " ").answer == ""
 
 
 def test_an_encoder_with_no_trained_head_is_not_a_reader():
