@@ -6,7 +6,7 @@ A hidden test set gives each version's true F1.
 
 A promotion is false if the new champion's true F1 is lower than the old one's, by any amount.
 
-    python benchmarks/gate_year.py --years 40
+    python benchmarks/gate_year.py --years 60
 """
 
 import argparse
@@ -169,10 +169,11 @@ def gate_year(passage_of: np.ndarray, versions: Sequence[Version], settings: Gat
             PairedResults(results(champion, owner.week.test_rows), results(challenger, owner.week.test_rows))
             for owner in (challenger, champion)
         )
+        share_in_own_test = np.isin(champion.week.test_rows, challenger.week.test_rows).mean()
         objection = (
             gate.shrunk(labels, settings)
             or gate.on_own_test(on_its_own, settings, labels)
-            or gate.on_champions_test(on_champions, settings)
+            or gate.on_champions_test(on_champions, settings, share_in_own_test)
         )
         if not objection:
             steps.append(challenger.true_f1 - champion.true_f1)
@@ -209,7 +210,7 @@ def compare_rules(scenario: Scenario, rules: dict[str, GateSettings], seeds: ran
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Simulate years of weekly training, and print a Markdown table.")
-    parser.add_argument("--years", type=int, default=40, help="for each scenario")
+    parser.add_argument("--years", type=int, default=60, help="for each scenario")
     parser.add_argument("--rules", nargs="+", default=["auto", "better"], choices=["auto", "better", "not_worse"])
     options = parser.parse_args()
     rules = {rule: GateSettings(rule=rule) for rule in options.rules}

@@ -145,13 +145,16 @@ def _judge_on_questions(
     models = [ModelRef.from_version(champion), ModelRef.from_version(challenger)]
     offload.evaluate(models, test_set)
     a, b = (model_report(model, test_set) for model in models)
-    paired = PairedResults(a.results, b.results, own_slice_table(test_set.questions(), settings.slices))
+    questions = test_set.questions()
+    paired = PairedResults(a.results, b.results, own_slice_table(questions, settings.slices))
     objection = gate.on_own_test(paired, settings, labels)
     if not objection and champion.tag("test") != test_set.digest:
         with champion.test_set() as champions_test_set:
             offload.evaluate(models, champions_test_set)
             results = [cached_evaluation(model, champions_test_set).results() for model in models]
-        objection = gate.on_champions_test(PairedResults(results[0], results[1]), settings)
+            champions_passages = set(champions_test_set.questions().contexts)
+        share_in_own_test = len(champions_passages.intersection(questions.contexts)) / len(champions_passages)
+        objection = gate.on_champions_test(PairedResults(results[0], results[1]), settings, share_in_own_test)
     reason = objection or gate.grounds(paired, settings, labels, champion=f"version {champion.number}")
     return _Verdict(promoted=not objection, reason=reason, reports=(a, b))
 

@@ -74,16 +74,17 @@ def on_own_test(pair: PairedResults, gate: GateSettings, labels: Labels | None =
     return objection or _slice_drop(unseen, gate)
 
 
-def on_champions_test(pair: PairedResults, gate: GateSettings) -> str | None:
-    """Refuse a challenger that the champion's test set shows to be behind, by more than `gate.allowed_forgetting`.
+def on_champions_test(pair: PairedResults, gate: GateSettings, share_in_own_test: float = 0.0) -> str | None:
+    """Refuse a challenger that loses on the champion's test set, by more than `gate.allowed_forgetting`.
 
-    That set never grows, so one that is too small to show anything must not stand in the way.
+    That set never grows, so one that is too small to show anything must not stand in the way. If most of it is in the
+    challenger's own test set, which has judged on more, only a loss that the paired test shows counts.
     """
     unseen = pair.unseen()
     if unseen.passages < gate.min_passages or unseen.delta >= -(gate.allowed_forgetting or 0):
         return None
-    is_beyond_tolerance = gate.rule == "not_worse" and unseen.delta < -gate.tolerance
-    if is_beyond_tolerance or unseen.p_worse() <= gate.alpha:
+    is_other_data = share_in_own_test < 0.5
+    if (is_other_data and unseen.delta < -gate.tolerance) or unseen.p_worse() <= gate.alpha:
         return (
             f"it needs the champion's data mixed in with --mix, or gate.allowed_forgetting={ceil(-unseen.delta)}, "
             f"since it loses {-unseen.delta:.1f} F1 on the champion's test set"

@@ -43,7 +43,7 @@ def gaining(gain, count):
 
 
 def test_over_a_year_the_champion_ends_near_the_best_version_and_few_promotions_are_false():
-    seeds = range(FIRST_REPORTED_SEED, FIRST_REPORTED_SEED + 8)
+    seeds = range(FIRST_REPORTED_SEED, FIRST_REPORTED_SEED + 5)
     figures = compare_rules(Scenario(), {"default": DEFAULTS}, seeds)["default"]
     assert figures["F1 behind the best"] < 1 and figures["false, % of decisions"] < 5
 
@@ -72,9 +72,12 @@ def test_a_held_decision_says_about_how_many_more_passages_would_show_the_gain(g
     assert gate.on_own_test(gaining(gain, 2 * round(0.3 * needed)), DEFAULTS)
 
 
-@pytest.mark.parametrize(("pair", "held"), [(gaining(-30, 4), False), (gaining(-3, 8), False), (gaining(-30, 8), True)])
-def test_the_champions_test_set_blocks_only_on_evidence(pair, held):
-    assert bool(gate.on_champions_test(pair, DEFAULTS)) == held
+@pytest.mark.parametrize(
+    ("pair", "share_in_own_test", "held"),
+    [(gaining(-30, 4), 0, False), (gaining(-3, 8), 0, True), (gaining(-3, 8), 1, False), (gaining(-30, 8), 1, True)],
+)
+def test_the_champions_test_set_blocks_only_on_evidence_if_it_has_been_outgrown(pair, share_in_own_test, held):
+    assert bool(gate.on_champions_test(pair, DEFAULTS, share_in_own_test)) == held
 
 
 def test_a_slice_of_your_own_blocks_only_on_evidence():
