@@ -187,7 +187,7 @@ class GateSettings(Section):
     alpha: float = Field(default=0.05, ge=0.001, lt=0.5)
     """The significance level of the paired test: the chance of promoting a model that is no better."""
     tolerance: NonNegativeFloat = 1.0
-    """For `not_worse`: a model loses if it is more F1 points behind than this, or the paired test shows it behind."""
+    """F1 points that may be lost under `not_worse`, or on the champion's test set if that is other data."""
     allowed_forgetting: PositiveFloat | None = None
     """F1 points that the challenger may lose on the champion's test set, if their test sets differ."""
     floor: float = Field(default=0.0, ge=0, le=100)
