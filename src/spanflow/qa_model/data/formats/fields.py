@@ -44,8 +44,8 @@ def to_row(place: str, record: Mapping[str, Any], conventions: Conventions, encl
         text = parse_text(record[roles["question"]], "question")
         question = limits.require_length(text, "question", limits.QUESTION_CHARACTERS)
         context = record[roles["context"]] if "context" in roles else enclosing.context
-        if isinstance(context, list):
-            passages = tuple(_passage(parse_text(passage, "passage"), conventions) for passage in context)
+        if isinstance(context, list) and all(isinstance(passage, str) for passage in context):
+            passages = tuple(_passage(passage, conventions) for passage in context)
             raise ValueError("the passage is a list, and a labelled question has one passage")
         context = _passage(parse_text(context, "passage"), conventions)
         passages = (context,)
