@@ -140,7 +140,7 @@ def test_identical_runs_train_once_through_a_server_restart_and_later_need_no_gp
     gpu_runs_before = len(prefect.gpu_runs())
     with cluster.holding_gpu_worker("gpu") as hold:
         runs = [cluster.start_retrain("twins", TWINS, deployment) for deployment in ("scheduled", "default")]
-        until(cluster.checkpoints, every=0.5)
+        until(cluster.checkpoints, every=1)
         cluster.prefect_server.kill()
         hold.unlink()
         cluster.prefect_server.start()
@@ -158,7 +158,7 @@ def test_a_worker_dies_with_its_flow_and_another_host_resumes_to_the_same_weight
     with cluster.ending_dead_runs_after(seconds=35):  # Prefect sends heartbeats no more often than every 30
         with cluster.holding_gpu_worker("doomed"):
             run = cluster.start_retrain("resumed", DROPOUT, "scheduled")
-            until(cluster.checkpoints, every=0.5)
+            until(cluster.checkpoints, every=1)
             cluster.cpu_worker.kill()
         cluster.cpu_worker.start()
         monkeypatch.setenv("PREFECT_API_URL", prefect.url)
@@ -178,7 +178,7 @@ def test_cancelling_saves_a_checkpoint_first(cluster, prefect):
     data = colours(cluster.folder / "many.json", 3000)
     with cluster.worker("gpu", "gpu", SPANFLOW_DEVICE="cpu"):
         run = cluster.start_retrain("cancelled", one_long_epoch, data=data)
-        until(lambda: "steps of 1 tokens" in prefect.logs(), every=0.5)  # the last line before the first step
+        until(lambda: "steps of 1 tokens" in prefect.logs(), every=1)  # the last line before the first step
         assert not cluster.checkpoints()
         prefect.post(f"flow_runs/{run}/set_state", state={"type": "CANCELLING"})
         assert prefect.final_state(run)["type"] == "CANCELLED"

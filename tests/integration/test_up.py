@@ -108,10 +108,10 @@ def test_a_schedule_fires_again_and_retrains_only_once_the_data_has_grown(pipeli
     gpu_runs_before = len(prefect.gpu_runs())
     colours(tmp_path / "grown.json", 150)
     (tmp_path / "grown.json").replace(labels)
-    until(lambda: prefect.gpu_runs()[gpu_runs_before:], every=0.5)
-    until(lambda: prefect.scheduled_runs("CANCELLED"), every=0.5)  # a firing during a run is dropped, not queued
+    until(lambda: prefect.gpu_runs()[gpu_runs_before:], every=1)
+    until(lambda: prefect.scheduled_runs("CANCELLED"), every=1)  # a firing during a run is dropped, not queued
     cli("deploy", "--cron", "0 4 1 1 *", "--timezone", "Europe/Paris")
-    until(lambda: not prefect.scheduled_runs("RUNNING", "PENDING"), every=0.5)
+    until(lambda: not prefect.scheduled_runs("RUNNING", "PENDING"), every=1)
 
     _, before, after = versions()
     assert before["train_questions"] < after["train_questions"] and after["f1"] == 100

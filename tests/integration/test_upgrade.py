@@ -81,7 +81,7 @@ def test_its_history_and_hold_stand_and_it_takes_a_new_version(expected, cli, tm
 
 def test_its_schedule_runs(cli, tmp_path):
     with LocalStack(tmp_path) as stack:
-        run = until(lambda: stack.prefect.scheduled_runs("PENDING", "RUNNING"), every=0.5)[0]
+        run = until(lambda: stack.prefect.scheduled_runs("PENDING", "RUNNING"), every=1)[0]
         cli("deploy", "--cron", "0 4 1 1 *")  # one firing is enough
         stack.prefect.assert_completes(run["id"])
         newest = cli("versions", "--json")["versions"][-1]

@@ -35,7 +35,7 @@ class PrefectApi:
         return self.get(f"flow_runs/{run}")["state"]
 
     def final_state(self, run):
-        until(lambda: self.state(run)["type"] in FINAL_STATES, seconds=300, every=0.5)
+        until(lambda: self.state(run)["type"] in FINAL_STATES, seconds=300, every=1)
         return self.state(run)
 
     def assert_completes(self, run):

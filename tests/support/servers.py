@@ -130,7 +130,13 @@ def mlflow_service(folder, database, artifacts, **env):
 
 @pytest.fixture(scope="session")
 def prefect_api(tmp_path_factory):
-    with prefect_service(tmp_path_factory.mktemp("prefect")) as service:
+    """The address of a server that records runs and events, without the services that only workers need."""
+    unused = ["SCHEDULER", "LATE_RUNS", "FOREMAN", "TRIGGERS"]
+    unused += ["PAUSE_EXPIRATIONS", "REPOSSESSOR", "CLEANUP_RECONCILER", "CANCELLATION_CLEANUP"]
+    env = {f"PREFECT_SERVER_SERVICES_{service}_ENABLED": "false" for service in unused}
+    env["PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE"] = 50
+    env["PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL"] = 1
+    with prefect_service(tmp_path_factory.mktemp("prefect"), **env) as service:
         yield service.url
 
 
