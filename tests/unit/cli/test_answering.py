@@ -7,7 +7,11 @@ import pytest
 from starlette.testclient import TestClient
 
 from spanflow import Reader, SpanflowError
+from spanflow.qa_model.inference.batch import BatchPredictor, Counts
+from spanflow.tasks.cache.local import StageOutput
+from spanflow.tasks.registry.model_ref import ModelRef
 from spanflow.tasks.serving.server import serving_app
+from spanflow.tasks.worker.inference_spec import InferenceSpec
 from tests.support.data import BUNDLES, write_lines
 
 MODEL = BUNDLES.with_name("format-4") / "affinity"
@@ -35,6 +39,15 @@ def test_predict_counts_empty_answers_and_a_question_that_is_too_long(cli, tmp_p
     assert (result["total"], result["empty"], result["failed"]) == (3, 2, 1)
     assert result["errors"][0]["reason"] == "the question has 603 tokens, and this model reads at most 448"
     assert pl.read_parquet(out)["answer"].to_list() == ["", None, ""]
+
+
+def test_another_worker_applies_the_minimum_score_and_sends_back_the_counts(tmp_path):
+    write_lines(tmp_path / "in.jsonl", [ASKED, TOO_LONG])
+    predictor = BatchPredictor([("in.jsonl", tmp_path / "in.jsonl")], {}, ".jsonl", min_score=1.0)
+    spec = InferenceSpec.to_predict(ModelRef.resolve(MODEL), predictor, abstain=False)
+    InferenceSpec.model_validate_json(spec.model_dump_json()).run()
+    counts = Counts(**StageOutput.fetch(spec.result_key).metadata)
+    assert (counts.total, counts.empty, counts.failed) == (2, 1, 1)
 
 
 def test_evaluate_scores_a_question_that_is_too_long_as_wrong_even_if_it_has_no_answer(cli, tmp_path):
