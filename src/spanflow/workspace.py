@@ -6,8 +6,7 @@ from typing import ClassVar
 
 import platformdirs
 from filelock import FileLock, Timeout
-from pydantic import Field, SecretStr, field_validator
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import BaseModel, ConfigDict, Field, Json, SecretStr, field_validator
 
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.files import read_json
@@ -33,10 +32,10 @@ for _name, _value in _LIBRARY_DEFAULTS.items():
     os.environ.setdefault(_name, _value)
 
 
-class Workspace(BaseSettings):
+class Workspace(BaseModel):
     """This machine's settings, each read from `SPANFLOW_` and its name. None enters a cache key, a param or a tag."""
 
-    model_config = SettingsConfigDict(env_prefix="SPANFLOW_", env_ignore_empty=True, hide_input_in_errors=True)
+    model_config = ConfigDict(hide_input_in_errors=True)
 
     OWN: ClassVar = ("cache", "registry", "prefect", "logs", "stack.json")  # what spanflow itself writes in `home`
 
@@ -47,11 +46,13 @@ class Workspace(BaseSettings):
     torchrun: str | None = None  # its arguments
     device: str = "auto"
     offload_seconds: float = 60  # inference that would take longer on this CPU goes to the gpu pool
-    retry_seconds: list[float] = [5, 30, 120]
+    retry_seconds: Json[list[float]] = [5, 30, 120]
 
     def __init__(self) -> None:
+        """A run makes hundreds of these, and pydantic-settings would copy the whole environment for each."""
+        variables = {name: os.environ.get(f"SPANFLOW_{name.upper()}") for name in type(self).model_fields}
         try:
-            super().__init__()
+            super().__init__(**{name: value for name, value in variables.items() if value})
         except ValueError as error:
             cause = " ".join(str(error).splitlines()[:3])
             raise SpanflowError(f"A SPANFLOW_ variable has a wrong value. {cause}") from None

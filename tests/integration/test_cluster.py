@@ -19,6 +19,7 @@ import s3fs
 from spanflow import SpanflowError
 from spanflow.flows import pipeline as flows
 from spanflow.flows.embedded import prefect_server
+from spanflow.tasks.registry import tracking
 from spanflow.tasks.registry.versions import list_versions
 from spanflow.tasks.worker.offload import POOL_DEVICE
 from tests.support.data import BUNDLES, colours
@@ -134,6 +135,18 @@ def test_with_no_gpu_worker_a_run_says_so_and_fails_after_its_wait(cluster, pref
     assert run["state_type"] == "FAILED" and "within 0.03 minutes: no worker is online" in run["state"]["message"]
     until(lambda: "no worker is online in the gpu pool. Waiting 0.03 minutes" in prefect.logs(), 30)
     assert [run["state_type"] for run in prefect.gpu_runs()] == ["CANCELLED"]
+
+
+def test_a_paused_queue_is_named_and_a_shared_database_is_no_tracking_server(cluster, prefect, postgres, monkeypatch):
+    prefect.patch("work_pools/gpu/queues/default", is_paused=True)
+    try:
+        with pytest.raises(SpanflowError, match="the queue default of the gpu pool is paused"):
+            cluster.retrain_here("lonely", {"train.wait_minutes": 0.01})
+    finally:
+        prefect.patch("work_pools/gpu/queues/default", is_paused=False)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"postgresql+psycopg2://{postgres}/mlflow")
+    with pytest.raises(SpanflowError, match="names a database"), tracking.connect() as client:
+        tracking.get_or_create_experiment(client, "direct")
 
 
 def test_identical_runs_train_once_through_a_server_restart_and_later_need_no_gpu_worker(cluster, prefect):

@@ -66,9 +66,11 @@ def test_deploying_again_keeps_what_an_operator_has_changed(cli, prefect_api):
     cli("deploy")
     url = f"{prefect_api}/deployments/" + HTTP.get(f"{prefect_api}/deployments/name/predict/default").json()["id"]
     edits = {"parameters": {"top_k": 3}, "tags": ["spanflow", "team"], "job_variables": {"env": {"REGION": "north"}}}
-    HTTP.patch(url, json=edits | {"concurrency_limit": 2}).raise_for_status()
+    moved = {"work_pool_name": "gpu", "work_queue_name": "urgent"}
+    HTTP.patch(url, json=edits | moved | {"concurrency_limit": 2}).raise_for_status()
     cli("deploy")
     found = HTTP.get(url).json()
     HTTP.delete(url)
     assert (found["parameters"], found["tags"]) == (edits["parameters"], edits["tags"])
+    assert {field: found[field] for field in moved} == moved
     assert found["job_variables"]["env"].keys() > {"REGION"} and found["global_concurrency_limit"]["limit"] == 2

@@ -13,7 +13,7 @@ from spanflow.tasks.registry.versions import get_version
 from tests.support.data import UNTRAINED, colours
 from tests.support.deployments import LocalStack
 from tests.support.runs import Pipeline, program, ran
-from tests.support.servers import until
+from tests.support.servers import HTTP, until
 
 
 @pytest.fixture(scope="module")
@@ -67,6 +67,23 @@ def test_commands_and_the_stack_see_one_registry_and_compare_and_predict_are_dep
     (comparison,) = prefect.post("artifacts/filter", artifacts={"key": {"any_": ["comparison"]}})
     assert "**better**" in comparison["data"]
     assert cli("score", pipeline.data, out, "--json")["f1"] == 100
+
+
+def test_other_sites_and_other_host_names_are_refused_by_both_servers(stack, prefect):
+    searches = {
+        f"{prefect.url}/flows/filter": {},
+        f"{stack.mlflow_url}/api/2.0/mlflow/experiments/search": {"max_results": 1},
+    }
+    for url, query in searches.items():
+        assert HTTP.post(url, json=query).status_code == 200
+        for headers in ({"Origin": "https://pages.example"}, {"Host": "pages.example"}, {"Host": "10.pages.example"}):
+            assert HTTP.post(url, json=query, headers=headers).status_code == 403
+
+
+def test_prefects_own_page_lists_the_deployments(prefect, browser):
+    with browser() as page:
+        page.goto(prefect.url.replace("127.0.0.1", "localhost").replace("/api", "/deployments"))
+        page.get_by_text("ensemble").first.wait_for(state="attached", timeout=90_000)
 
 
 def test_mlflows_own_page_compares_those_two_versions(stack, cli, browser):
@@ -140,3 +157,11 @@ def test_ctrl_c_stops_everything_and_a_restart_keeps_the_schedule(pipeline, stac
     assert (schedule["schedule"]["cron"], schedule["active"]) == ("0 5 1 1 *", True)
     assert prefect.state(run)["type"] == "CANCELLED"
     assert spanflow.load("champion", "before").answer("Which colour?", "red").answer == "red"
+
+
+def test_killing_up_ends_its_servers_and_workers(stack):
+    children = psutil.Process(stack.process.pid).children(recursive=True)
+    os.kill(stack.process.pid, signal.SIGKILL)
+    assert len(children) >= 4
+    _, alive = psutil.wait_procs(children, timeout=10)
+    assert not [child for child in alive if child.status() != psutil.STATUS_ZOMBIE]

@@ -7,7 +7,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from spanflow.data.sources import source_files, split_of
+from spanflow.data.hub_splits import split_of
+from spanflow.data.sources import source_files
 from tests.support.data import colours
 from tests.support.runs import program
 from tests.support.servers import serving
