@@ -36,6 +36,9 @@ def test_a_run_says_what_it_started_from_and_what_the_labels_gained(pipeline, cl
     spanflow.train(colours(tmp_path / "grown.json", 120), start_from="champion", settings=BRIEFLY)
     assert get_version("spanflow", 2).tags["preset"] == f"from hf:{reader}"
 
+    swept = cli("sweep", "--data", pipeline.data, "--search", "train.seed=1,2", "--set", "train.max_steps=1", "--json")
+    assert swept["start"]["model"] == f"hf:{reader}"
+
 
 def write_test_set(folder):
     """Write the first version's test questions as a file."""

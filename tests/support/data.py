@@ -152,7 +152,7 @@ def affinity_job(tmp_path_factory, vectors, quick):
     return job
 
 
-def run_job(job, out, on_step=None, device="cpu", prune_thresholds=(), **train_settings):
+def run_job(job, out, on_step=None, device="cpu", prune_thresholds=(), init_from=None, **train_settings):
     """Train into `out`, where the checkpoint also goes, so that a second call resumes the first."""
     import torch
 
@@ -166,6 +166,7 @@ def run_job(job, out, on_step=None, device="cpu", prune_thresholds=(), **train_s
         out,
         device=torch.device(device),
         checkpoint=Checkpoint(out / "checkpoint.pt"),
+        init_from=init_from,
         prune_thresholds=prune_thresholds,
         on_step=on_step,
     )

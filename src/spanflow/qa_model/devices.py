@@ -33,7 +33,9 @@ def has_bf16(device: torch.device) -> bool:
 
 def cpu_has_bf16() -> bool:
     """Whether this CPU multiplies bf16 matrices natively, which is several times quicker than fp32."""
-    capabilities = getattr(torch.cpu, "get_capabilities", dict)()  # an older torch cannot say
+    if not hasattr(torch.cpu, "get_capabilities"):  # an older torch cannot say
+        return False
+    capabilities = torch.cpu.get_capabilities()
     return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
 
 

@@ -1,5 +1,8 @@
 """What a run starts from: the reader that suits the data, and only an encoder whose weights load."""
 
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
 import pytest
 from safetensors.torch import load_file, save_file
 
@@ -8,7 +11,7 @@ from spanflow.flows.config import RunConfig, merge_config
 from spanflow.flows.local import configured
 from spanflow.qa_model import starts
 from spanflow.qa_model.data.questions import Question, QuestionSet
-from spanflow.qa_model.hub import PINNED
+from spanflow.qa_model.hub import PINNED, revision_of
 from spanflow.qa_model.models import Transformer
 from tests.support.data import random_encoder
 
@@ -91,3 +94,19 @@ def test_an_encoder_whose_weights_do_not_load_is_refused_by_name(tmp_path, renam
     save_file({rename(name): value for name, value in weights.items()}, tmp_path / "model.safetensors")
     with pytest.raises(SpanflowError, match=f"The weights of {tmp_path} do not load"):
         Transformer.from_encoder(str(tmp_path), None, tokenizer, dropout=0.0)
+
+
+def test_a_gated_model_asks_for_a_login(monkeypatch):
+    class Gated(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            self.send_response(401)
+            self.send_header("X-Error-Code", "GatedRepo")
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Gated) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        template = f"http://127.0.0.1:{server.server_port}/{{repo_id}}/resolve/{{revision}}/{{filename}}"
+        monkeypatch.setattr("huggingface_hub.constants.HUGGINGFACE_CO_URL_TEMPLATE", template)
+        with pytest.raises(SpanflowError, match=r"owner/gated .* `hf auth login`"):
+            revision_of("owner/gated")
+        server.shutdown()

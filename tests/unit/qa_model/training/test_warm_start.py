@@ -16,12 +16,10 @@ from spanflow.qa_model.data.tokens import Ragged
 from spanflow.qa_model.data.windows import Windows, fill_batches, share_leftover
 from spanflow.qa_model.settings import TrainSettings
 from spanflow.qa_model.training import replay, selection
-from spanflow.qa_model.training.checkpoint import Checkpoint
 from spanflow.qa_model.training.loss import likeliest_answer
 from spanflow.qa_model.training.result import describe_epochs
 from spanflow.qa_model.training.schedule import Schedule
 from spanflow.qa_model.training.selection import Candidate
-from spanflow.qa_model.training.train import train_model
 from tests.support.data import article, run_job
 from tests.support.runs import ctrl_c_at_step_7, on_sigint, same_weights, trained
 
@@ -32,14 +30,6 @@ def start(affinity_job, tmp_path_factory):
     out = tmp_path_factory.mktemp("start")
     run_job(affinity_job, out)
     return out
-
-
-def go_on(job, out, on_step=None, *, init_from, **train_settings):
-    """Like `run_job`, from the bundle `init_from`."""
-    settings = job.settings.model_copy(update={"train": job.settings.train.model_copy(update=train_settings)})
-    checkpoint = Checkpoint(out / "checkpoint.pt")
-    cpu = torch.device("cpu")
-    return train_model(job, settings, out, device=cpu, checkpoint=checkpoint, init_from=init_from, on_step=on_step)
 
 
 def chosen_share(start, average, last, questions):
@@ -76,7 +66,7 @@ def test_other_accepted_answers_are_labelled_in_the_windows_that_hold_them(prepa
     others = read_other_answers(job.tokenized, windows)
     holds_it = (windows.offset > 0) & (windows.question % 2 == 0)
     assert (others[holds_it, 0, 1] == windows.length[holds_it]).all() and not others[~holds_it].any()
-    assert go_on(job, tmp_path, init_from=start / "bundle", max_steps=2).steps == 2
+    assert run_job(job, tmp_path, init_from=start / "bundle", max_steps=2).steps == 2
 
 
 @pytest.mark.parametrize(
@@ -105,22 +95,22 @@ def test_thirty_questions_rarely_throw_away_a_real_gain():
 
 
 def test_training_that_wrecks_the_model_leaves_the_untouched_start(affinity_job, start, tmp_path):
-    result = go_on(affinity_job, tmp_path, init_from=start / "bundle", learning_rate=100.0, max_steps=3)
+    result = run_job(affinity_job, tmp_path, init_from=start / "bundle", learning_rate=100.0, max_steps=3)
     assert (result.trained_share, result.best_step, result.best_validation_f1) == (0, 0, 100)
     assert same_weights(trained(start), trained(tmp_path))
 
 
 def test_a_good_start_is_averaged_with_the_trained_weights_also_after_ctrl_c(affinity_job, start, tmp_path):
     options = {"init_from": start / "bundle", "learning_rate": 1e-3, "max_steps": 10}
-    assert go_on(affinity_job, tmp_path / "whole", **options).trained_share == 0.3
+    assert run_job(affinity_job, tmp_path / "whole", **options).trained_share == 0.3
     last = torch.load(tmp_path / "whole/checkpoint.pt")["weights"]
     kept = trained(tmp_path / "whole")
     for name, weights in selection.averaged(trained(start), last, 0.3).items():
         assert kept[name].equal(weights)
 
     with pytest.raises(KeyboardInterrupt), on_sigint(signal.default_int_handler):
-        go_on(affinity_job, tmp_path / "broken", ctrl_c_at_step_7, **options)
-    go_on(affinity_job, tmp_path / "broken", **options)
+        run_job(affinity_job, tmp_path / "broken", ctrl_c_at_step_7, **options)
+    run_job(affinity_job, tmp_path / "broken", **options)
     assert same_weights(kept, trained(tmp_path / "broken"))
 
 
@@ -130,7 +120,7 @@ def test_a_transformer_learns_from_a_warm_start_and_reads_as_widely_as_it_did(ti
     stored = (start / "spanflow.json").read_text()
     (start / "spanflow.json").write_text(stored.replace('"window": 128', '"window": 370'))
 
-    result = go_on(tiny_job, tmp_path / "out", init_from=start, max_steps=14)
+    result = run_job(tiny_job, tmp_path / "out", init_from=start, max_steps=14)
     assert result.trained_share == 1
     assert BundleMetadata.load(tmp_path / "out/bundle").reader_config.window == 370
     assert Reader.load(tmp_path / "out/bundle").answer("Which colour?", "ball dern blue fist.").answer == "blue"
@@ -146,7 +136,7 @@ def test_new_labels_are_trained_on_with_as_many_old_ones(prepared, quick, start,
     job = prepared("affinity", map(article, range(110)), quick)
     steps = []
     options = {"init_from": start / "bundle", "learning_rate": 1e-3, "max_steps": None, "epochs": 1}
-    go_on(job, tmp_path / "out", lambda state: steps.append(state.step), **options)
+    run_job(job, tmp_path / "out", lambda state: steps.append(state.step), **options)
     assert steps[-1] <= 2
     assert len(replay.load_learnt(tmp_path / "out/bundle")) == prepared.facts["kept_questions"]
 
