@@ -22,7 +22,7 @@ def test_two_versions_in_the_terminal_in_mlflow_and_in_a_browser(pipeline, cli, 
         url = "file://" + client.download_artifacts(result["run_id"], "report.html", str(tmp_path))
         page.goto(url)
         assert page.inner_text("h1") == "spanflow v2 is better than spanflow v1"
-        assert page.eval_on_selector_all("img", "all => all.map(image => image.naturalWidth > 0)") == [True, True]
+        assert page.eval_on_selector_all("img", "all => all.map(image => image.naturalWidth > 0)") == [True] * 3
         assert page.inner_text("#fixed .passage mark.gold.b") == page.inner_text("#fixed mark.gold")
         assert [address for address in fetched if not address.startswith("data:")] == [url]
 

@@ -16,7 +16,6 @@ Reason = Annotated[str | None, Option(help="A reason to record in the promotion 
 
 _HISTORY_ENTRIES_SHOWN = 10
 _VERDICTS = {"better": "is better than", "worse": "is worse than", "tie": "ties with"}
-_SCORE_TITLES = {"f1": "F1", "exact_match": "EM", "answer_rate": "% answered"}
 # What a comparison shows of each model, by its key in the result. A file of predictions has only the first.
 _MODEL_FIELDS = {
     "exact_match": "exact match",
@@ -84,20 +83,19 @@ def _show_registry(result: Result) -> None:
 def _show_versions(versions: list[Result]) -> None:
     """List the versions with their scores on one test set, the latest, since those on different ones do not compare."""
     scores = [version["on_latest_test"] or {} for version in versions]
-    shown = {key: title for key, title in _SCORE_TITLES.items() if any(key in each for each in scores)}
     rows = [
         [
             version["version"],
             ", ".join(version["aliases"]),
             version.get("preset"),
-            *(version_scores.get(key) for key in shown),
-            version.get("train_questions"),
+            version_scores.get("f1"),
+            version_scores.get("exact_match"),
             _format_time(version["created"]),
         ]
         for version, version_scores in zip(versions, scores)
     ]
-    output.print_table(["version", "alias", "model", *shown.values(), "trained on", "created (UTC)"], rows)
-    if not shown:
+    output.print_table(["version", "alias", "model", "F1", "EM", "created (UTC)"], rows)
+    if not any(scores):
         return
 
     latest = next(version for version in reversed(versions) if version["on_latest_test"])
@@ -106,7 +104,7 @@ def _show_versions(versions: list[Result]) -> None:
         note += f" For a version that has none here, run `spanflow compare VERSION {latest['version']}`."
     output.print_line(note)
     for version, version_scores in zip(versions, scores):
-        if "answer_rate" in version_scores and (version["aliases"] or version is latest):
+        if describe_abstention(version_scores):
             output.print_line(f"Version {version['version']}: {describe_abstention(version_scores)}")
     output.print_line("")
 
