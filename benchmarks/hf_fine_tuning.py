@@ -23,7 +23,7 @@ from spanflow.qa_model.evaluation.metrics import squad_scores
 
 @dataclass(frozen=True)
 class FineTuningConfig:
-    """The rate and the epochs are the best of those tried with 200 labels. `--part tuning` tries others."""
+    """The rate and epochs that did best for a MiniLM reader on 200 labels. `--part tuning` can try others."""
 
     learning_rate: float = 5e-5
     epochs: int = 2
