@@ -31,7 +31,7 @@ def test_a_student_with_another_tokenizer_learns_from_its_teacher_alone_who_read
     for mislabelled in articles:  # labels that teach nothing of colours
         (paragraph,) = mislabelled["paragraphs"]
         for question in paragraph["qas"]:
-            question["answers"] = [{"text": paragraph["context"][:3]}]
+            question["answers"] = [{"text": paragraph["context"].split()[0]}]
     options = {"data": write_squad(tmp_path / "wrong.json", articles), "model": "tiny"}
     taught = {"train.teacher": 1, "train.teacher_weight": 1, "train.max_steps": 40, "filter.answer": 8}
     assert spanflow.train(**options, settings=taught)["stages"]["teach"] == "ran"

@@ -82,7 +82,7 @@ def test_other_sites_and_other_host_names_are_refused_by_both_servers(stack, pre
 
 def test_prefects_own_page_lists_the_deployments(prefect, browser):
     with browser() as page:
-        page.goto(prefect.url.replace("127.0.0.1", "localhost").replace("/api", "/deployments"))
+        page.goto(prefect.url.replace("/api", "/deployments"))
         page.get_by_text("ensemble").first.wait_for(state="attached", timeout=90_000)
 
 

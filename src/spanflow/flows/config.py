@@ -116,7 +116,7 @@ class RunConfig:
     def label(self) -> str:
         """What its version is listed as: the preset, unless that would name an encoder that the model does not have."""
         start = self.init_from
-        if not start or start.architecture != "transformer" or self.readers == starts.LARGE:
+        if not start or start.architecture != "transformer" or self.preset == "accurate":
             return self.preset
         if start.version:
             return start.version.tags.get("preset", self.preset) if self.preset == start.preset else self.preset

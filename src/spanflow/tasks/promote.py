@@ -126,12 +126,23 @@ def _judge(challenger: Version, champion: Version | None, test_set: EvalSet, set
         return _Verdict(True, "there was no champion")
 
     # A start that the user names brings along its own data, so sizes can be compared only if it is the same start.
-    labels = gate.Labels(int(champion.tag("train_questions")), int(challenger.tag("train_questions")))
+    labels = _count_labels(champion, challenger)
     if "start_chosen" in challenger.tags or challenger.tags.get("start") in (None, champion.tags.get("start")):
         objection = gate.shrunk(labels, settings)
         if objection:
             return _Verdict(False, objection)
     return _judge_on_questions(challenger, champion, labels, test_set, settings)
+
+
+def _count_labels(champion: Version, challenger: Version) -> Labels:
+    from spanflow.qa_model.evaluation.gate import Labels
+
+    if "own_train_questions" in champion.tags and "own_train_questions" in challenger.tags:
+        return Labels(int(champion.tag("own_train_questions")), int(challenger.tag("own_train_questions")))
+    # Versions from 0.3.0 counted each annotator's row as a question, so they compare in size only by their passages.
+    passages = [int(version.params()["data.train_passages"]) for version in (champion, challenger)]
+    questions = int(challenger.tag("train_questions"))
+    return Labels(round(questions * passages[0] / passages[1]), questions)
 
 
 def _judge_on_questions(
@@ -152,9 +163,9 @@ def _judge_on_questions(
         with champion.test_set() as champions_test_set:
             offload.evaluate(models, champions_test_set)
             results = [cached_evaluation(model, champions_test_set).results() for model in models]
-            champions_passages = set(champions_test_set.questions().contexts)
-        share_in_own_test = len(champions_passages.intersection(questions.contexts)) / len(champions_passages)
-        objection = gate.on_champions_test(PairedResults(results[0], results[1]), settings, share_in_own_test)
+            is_current, share_in_own_test = gate.overlap_of_test_sets(champions_test_set.questions(), questions)
+        on_current_labels = PairedResults(results[0], results[1]).filter(is_current)
+        objection = gate.on_champions_test(on_current_labels, settings, share_in_own_test)
     reason = objection or gate.grounds(paired, settings, labels, champion=f"version {champion.number}")
     return _Verdict(promoted=not objection, reason=reason, reports=(a, b))
 

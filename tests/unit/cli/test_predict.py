@@ -107,7 +107,10 @@ def test_text_that_looks_like_a_formula_stays_text(cli, tmp_path):
     assert '"a;=1"' in (tmp_path / "out.csv").read_text()  # quoted, for spreadsheets that split at semicolons
 
     cli("predict", MODEL, "--data", data, "--out", tmp_path / "out.xlsx")
-    assert pl.read_excel(tmp_path / "out.xlsx", drop_empty_cols=False)["question"].to_list() == questions
+    assert (
+        pl.read_excel(tmp_path / "out.xlsx", engine="openpyxl", drop_empty_cols=False)["question"].to_list()
+        == questions
+    )
 
 
 @given(st.lists(st.text("=+-@a1\"',;\t\r\n "), min_size=1, max_size=4), st.sampled_from([".csv", ".tsv"]))

@@ -54,6 +54,7 @@ def ingest(
         repaired += len(test.repaired)
         rejected += test.rejected
 
+    own_questions = {(question.text, question.context) for question in question_sets["train"].questions}
     optional_counts = {"removed_as_overlaps": len(left_out)} if left_out else {}
     if mix:
         earlier = check(mix, columns_of(settings))
@@ -62,6 +63,8 @@ def ingest(
         optional_counts["mixed_in_questions"] = _mix_in(earlier, question_sets, passages, learnt, settings)
 
     for split, questions in question_sets.items():
+        if split != "test":  # only the gate's slices read the other columns, and an edit to one must not retrain
+            questions = questions.without_extras()
         questions.write(out / split)
     recorded = ("train", "validation") if test else SPLITS  # whoever gives a test set may train on it later
     placed = [(passages[text], split) for split in recorded for text in question_sets[split].distinct_passages()]
@@ -73,6 +76,7 @@ def ingest(
     return {
         **{f"{split}_questions": len(questions) for split, questions in question_sets.items()},
         **{f"{split}_passages": len(set(questions.contexts)) for split, questions in question_sets.items()},
+        "own_train_questions": len(own_questions),  # with no copies, and none from `mix`
         "repaired": repaired,
         "rejected": len(rejected),
         "removed_as_test_copies": len(leaked),

@@ -62,6 +62,11 @@ class QuestionSet:
     def __len__(self) -> int:
         return len(self.questions)
 
+    def without_extras(self) -> "QuestionSet":
+        return QuestionSet(
+            [question._replace(extras=NO_EXTRAS) if question.extras else question for question in self.questions]
+        )
+
     @property
     def texts(self) -> list[str]:
         return [question.text for question in self.questions]

@@ -2,7 +2,7 @@
 
 Rows are the same question if they have the same text, passage and id. Ground truth overrules other annotations. Of
 those that count, most must say that there is no answer for the question to be unanswerable: a tie goes to the answer.
-Every answer given is accepted, and the one given most often comes first, which is the one that training uses.
+Every answer given is accepted, and the one given most often comes first, which is the one that training prefers.
 """
 
 from collections import Counter

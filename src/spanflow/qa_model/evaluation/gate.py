@@ -12,11 +12,13 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import polars as pl
 
+from spanflow.qa_model.data.fingerprints import fingerprints, merge_fingerprints, were_seen
 from spanflow.qa_model.evaluation import results
 from spanflow.qa_model.evaluation.paired import PairedResults
 from spanflow.qa_model.evaluation.significance import passages_needed
 
 if TYPE_CHECKING:
+    from spanflow.qa_model.data.questions import QuestionSet
     from spanflow.qa_model.settings import GateSettings
 
 
@@ -42,7 +44,8 @@ def no_better_than_never_answering(table: pl.DataFrame) -> str | None:
     f1 = table["f1"].to_numpy()
     lead_by_passage = np.bincount(table["passage"].to_numpy(), weights=f1 - never)
     lead = lead_by_passage.sum()
-    if lead > max(lead_by_passage.max(), 0) + 1e-9:
+    luck = max(lead_by_passage.max(), 0) if table["passage"].n_unique() > 1 else 0
+    if lead > luck + 1e-9:
         return None
     by_luck = " by more than one passage's luck" if lead > 0 else ""
     return (
@@ -72,6 +75,22 @@ def on_own_test(pair: PairedResults, gate: GateSettings, labels: Labels | None =
         )
     objection = _loses(unseen, gate) if gate.rule == "not_worse" else _no_gain(unseen, gate, labels)
     return objection or _slice_drop(unseen, gate)
+
+
+def overlap_of_test_sets(champions: QuestionSet, own: QuestionSet) -> tuple[pl.Series, float]:
+    """Return which of the champion's test questions still stand, and the share of its passages that `own` has too.
+
+    A question no longer stands if the challenger's own test set has its passage, but has corrected or dropped it.
+    """
+    passages = champions.distinct_passages()
+    own_fingerprints = merge_fingerprints([fingerprints(passage) for passage in own.distinct_passages()])
+    is_in_own = dict(zip(passages, were_seen([fingerprints(passage) for passage in passages], own_fingerprints)))
+    own_labels = {(question.text, frozenset(question.answers)) for question in own.questions}
+    is_current = [
+        not is_in_own[question.context] or (question.text, frozenset(question.answers)) in own_labels
+        for question in champions.questions
+    ]
+    return pl.Series(is_current, dtype=pl.Boolean), float(np.mean(list(is_in_own.values())))
 
 
 def on_champions_test(pair: PairedResults, gate: GateSettings, share_in_own_test: float = 0.0) -> str | None:

@@ -17,6 +17,7 @@ from spanflow.qa_model.data.tokens import Ints
 from spanflow.qa_model.data.windows import Windows
 
 _HASH_BYTES = 8
+_MIN_LABELS = 64  # a few steps on one or two labels alone would only damage the model
 
 
 def label_hashes(windows: Windows, labels: Ints) -> np.ndarray:
@@ -46,7 +47,7 @@ def rows_to_train_on(hashes: np.ndarray, learnt: np.ndarray, old_for_each_new: f
         return np.arange(len(hashes))
     rng = np.random.default_rng([seed, int(new[0])])  # other new labels bring another sample
     old = rng.permutation(np.intersect1d(hashes, learnt))
-    replayed = old[: round(old_for_each_new * len(new))]
+    replayed = old[: max(round(old_for_each_new * len(new)), _MIN_LABELS - len(new))]
     return np.flatnonzero(np.isin(hashes, np.concatenate([new, replayed])))
 
 

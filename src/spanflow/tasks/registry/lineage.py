@@ -45,7 +45,7 @@ class Lineage:
         key = _with_input(key, "parents", [parent.digest for parent in others])
 
         versions = [version for version in list_versions(name) if "bundle" in version.tags]
-        same_data = next((version for version in versions if version.tags.get("data") == key.digest), None)
+        same_data = _made_from_same_data(versions, key, own_parents)
         if same_data:
             run_ids = json.loads(same_data.tag("lineage"))
             sources = [version for version in versions if version.run_id in run_ids]
@@ -78,6 +78,15 @@ def lineage_tags(key: CacheKey) -> dict[str, str]:
 
 def _with_input(key: CacheKey, name: str, values: list[str]) -> CacheKey:
     return key.model_copy(update={"inputs": key.inputs | {name: values}}) if values else key
+
+
+def _made_from_same_data(versions: Sequence[Version], key: CacheKey, parents: set[int]) -> Version | None:
+    """The first such version whose splits respect the parents. One from 0.3.0 counts only if its lineage names it."""
+    unrecorded = {version.run_id for version in versions if version.number in parents and "data" not in version.tags}
+    for version in versions:
+        if version.tags.get("data") == key.digest and unrecorded <= set(json.loads(version.tag("lineage"))):
+            return version
+    return None
 
 
 def _nearest(name: str, versions: Sequence[Version], parents: set[int]) -> list[Version]:

@@ -50,6 +50,7 @@ class ModelSpec(BaseModel):
             "test": self.corpus.test_set.digest,
             "preset": self.preset,
             "train_questions": self.corpus.train_questions,
+            "own_train_questions": self.corpus.metadata["own_train_questions"],
             **lineage_tags(self.corpus.key),
         }
 

@@ -8,8 +8,9 @@ from spanflow.qa_model.data.fingerprints import fingerprints, merge_fingerprints
 from spanflow.qa_model.data.ingest import ingest
 from spanflow.qa_model.data.questions import Question, QuestionSet
 from spanflow.qa_model.data.split import SPLITS
+from spanflow.qa_model.files import folder_digests
 from spanflow.qa_model.settings import IngestSettings
-from tests.support.data import article, sample_articles, write_squad
+from tests.support.data import article, sample_articles, write_lines, write_squad
 
 
 def squad_files(path, articles):
@@ -133,3 +134,21 @@ def test_fingerprints_recognise_copies_and_excerpts_but_not_other_passages():
 def test_the_hashes_that_splits_and_bundles_depend_on_never_change():
     assert stable_hash("abc") == 0xBA7816BF8F01 / 2**48
     assert fingerprints("One two, three four five.").tolist() == [1385815087696726901, 16757388472137521689]
+
+
+def test_copies_are_not_more_labels_and_other_columns_do_not_reach_the_training_data(tmp_path):
+    def ingested(name, copies=1, exported="Monday"):
+        paragraphs = [article(number)["paragraphs"][0] for number in range(40)]
+        rows = [
+            {"context": each["context"], "question": "Which?", "answers": each["qas"][0]["answers"], "at": exported}
+            for each in paragraphs
+        ]
+        (tmp_path / name).mkdir()
+        write_lines(tmp_path / "labels.jsonl", rows * copies)
+        counts = ingest([("labels.jsonl", tmp_path / "labels.jsonl")], [], IngestSettings(), tmp_path / name)
+        return counts["own_train_questions"], {split: folder_digests(tmp_path / name / split) for split in SPLITS}
+
+    labels, digests = ingested("first")
+    assert ingested("twice", copies=2)[0] == labels
+    _, later = ingested("later", exported="Friday")
+    assert [split for split in SPLITS if later[split] != digests[split]] == ["test"]

@@ -129,3 +129,24 @@ def test_the_gates_page_leads_with_the_decision_and_shows_the_abstaining():
     body = re.sub("<[^>]*>", "", html[html.index("<body>") :]).split()
     assert body[:5] == ["v2", "was", "held", "It", "&lt;loses&gt;."]
     assert "Never answering would score 50" in html and 'alt="Precision against coverage' in html
+
+
+def test_on_a_test_set_of_one_passage_a_model_can_beat_never_answering():
+    asked = QuestionSet([question._replace(context="red or blue") for question in questions(4, 2).questions])
+    assert gate.no_better_than_never_answering(answering(asked, ["", "", "red or blue", "red or blue"])) is None
+    assert gate.no_better_than_never_answering(answering(asked, [""] * 4))
+
+
+def test_labels_of_the_champions_test_set_that_have_since_been_corrected_are_not_judged_on():
+    reviews = [" ".join(f"word{review}x{word}" for word in range(40)) for review in range(3)]
+    champions = [
+        Question("corrected", f"{reviews[0]} ANSWERNOTFOUND", "Is it good?", ["ANSWERNOTFOUND"]),
+        Question("same", f"{reviews[1]} ANSWERNOTFOUND", "Is it good?", ["word1x3"]),
+        Question("other data", reviews[2], "Is it good?", ["word2x3"]),
+    ]
+    own = [
+        Question("corrected", reviews[0], "Is it good?", []),
+        Question("same", reviews[1], "Is it good?", ["word1x3"]),
+    ]
+    is_current, share_in_own_test = gate.overlap_of_test_sets(QuestionSet(champions), QuestionSet(own))
+    assert is_current.to_list() == [False, True, True] and share_in_own_test == pytest.approx(2 / 3)

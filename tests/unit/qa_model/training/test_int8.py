@@ -56,7 +56,8 @@ def test_a_checked_int8_reader_serves_and_needs_no_torch(job, tmp_path):
     answers = reader.answer_many(test.texts, test.contexts)
     assert [[answer.answer] for answer in answers] == test.answers
     assert answers[:20] == list(map(reader.answer, test.texts[:20], test.contexts[:20]))
-    assert reader.answer("Which colour?", " ").answer == ""
+    with pytest.raises(SpanflowError, match="passage is empty"):
+        reader.answer("Which colour?", " ")
 
     code = f"import sys, spanflow; spanflow.Reader.load({str(bundle)!r}).answer('Which?', 'red'); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()

@@ -59,13 +59,14 @@ def test_other_accepted_answers_are_labelled_in_the_windows_that_hold_them(prepa
     articles = [article(number) for number in range(40)]
     for paragraph in (each["paragraphs"][0] for each in articles):
         paragraph["context"] += " kund gomp."
-        paragraph["qas"][0]["answers"] = [*paragraph["qas"][0]["answers"], {"text": "kund gomp."}]
+        paragraph["qas"][0]["answers"] = [*paragraph["qas"][0]["answers"], {"text": "kund gomp."}, {"text": "und"}]
     windowed = {"filter.passage": 20, "filter.overlap": 8, "filter.long_passages": "window"}
     job = prepared("affinity", articles, quick | windowed)
     windows, _ = read_windows(job.tokenized, job.filtered, 64)
     others = read_other_answers(job.tokenized, windows)
     holds_it = (windows.offset > 0) & (windows.question % 2 == 0)
     assert (others[holds_it, 0, 1] == windows.length[holds_it]).all() and not others[~holds_it].any()
+    assert others.shape[1] == 1  # "und" is only part of a word
     assert run_job(job, tmp_path, init_from=start / "bundle", max_steps=2).steps == 2
 
 
@@ -147,6 +148,12 @@ def test_in_a_year_of_weekly_runs_the_oldest_labels_come_back_only_a_few_times()
     for week in range(52):
         times[replay.rows_to_train_on(hashes[: 50 * (week + 1)], hashes[: 50 * week], 1, seed=0)] += 1
     assert times.min() == 1 and times[:50].mean() < 7
+
+
+def test_one_new_label_is_not_trained_on_nearly_alone():
+    hashes = np.arange(200, dtype=np.uint64)
+    rows = replay.rows_to_train_on(hashes, hashes[:-1], 1, seed=0)
+    assert len(rows) == 64 and 199 in rows
 
 
 def test_a_corrected_label_is_new_however_its_passage_is_cut():

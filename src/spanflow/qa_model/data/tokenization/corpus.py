@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 
 from spanflow.qa_model.data.dataset import OTHER_ANSWERS_FILE, list_column
 from spanflow.qa_model.data.questions import Question, QuestionSet, gc_paused
-from spanflow.qa_model.data.text import words
+from spanflow.qa_model.data.text import is_word_edge, words
 from spanflow.qa_model.data.tokenization.glove import read_vectors
 from spanflow.qa_model.data.tokenization.subword import SubwordTokenizer, longest_input
 from spanflow.qa_model.data.tokenization.word import WORD_TOKENIZERS, WordTokenizer
@@ -161,7 +161,10 @@ def _other_answer_tokens(question: Question, tokens: Tokens, passage: int) -> li
     """The first and last token of the answers after the first. Each is taken where it is nearest to the first."""
     spans = []
     for answer in question.answers[1 : 1 + _MAX_OTHER_ANSWERS]:
-        places = [match.start() for match in re.finditer(re.escape(answer), question.context)]
+        places = []
+        for match in re.finditer(re.escape(answer), question.context):
+            if is_word_edge(question.context, match.start()) and is_word_edge(question.context, match.end()):
+                places.append(match.start())
         if not places:
             continue
         start = min(places, key=lambda place: abs(place - (question.start or 0)))
