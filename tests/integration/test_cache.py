@@ -23,7 +23,8 @@ def test_a_rerun_trains_nothing_registers_nothing_and_shows_as_cached(pipeline, 
 
     (run,) = api(prefect_api, "flow_runs/filter", sort="START_TIME_DESC", limit=1)
     mine = {"flow_runs": {"id": {"any_": [run["id"]]}}}
-    until(lambda: [task["state_name"] for task in api(prefect_api, "task_runs/filter", **mine)] == ["Cached"] * 8, 60)
+    all_cached = ["Cached"] * len(STAGES)
+    until(lambda: [task["state_name"] for task in api(prefect_api, "task_runs/filter", **mine)] == all_cached, 60)
     shown = {artifact["key"] for artifact in api(prefect_api, "artifacts/filter", **mine)}
     assert shown == {"data-counts", "length-histograms", "length-caps", "scores"}
 

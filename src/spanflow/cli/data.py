@@ -77,12 +77,12 @@ def score(
 
     F1 and exact match are computed as in the official SQuAD 1.1 and 2.0 scripts. A missing prediction scores 0.
     """
-    from spanflow.data.sources import readable
+    from spanflow.data.sources import local_copies
     from spanflow.qa_model.data.formats import read_predictions
     from spanflow.qa_model.evaluation.score import score
     from spanflow.qa_model.overrides import column_overrides
 
-    with readable([gold], test=True) as files:
+    with local_copies([gold], test=True) as files:
         result = score(files, read_predictions(predictions), column_overrides(overrides))
     output.emit(result, as_json, _show_score)
 

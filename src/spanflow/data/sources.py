@@ -82,7 +82,7 @@ def source_files(sources: Sequence[str], test: bool = False) -> list[SourceFile]
 
 
 @contextmanager
-def readable(sources: Sequence[str], test: bool = False) -> Iterator[Files]:
+def local_copies(sources: Sequence[str], test: bool = False) -> Iterator[Files]:
     """Yield each file's name and local path. Downloads are deleted afterwards, for commands that cache nothing."""
     with tempfile.TemporaryDirectory() as scratch:
         yield [(file.name, file.local(scratch)) for file in source_files(sources, test=test)]

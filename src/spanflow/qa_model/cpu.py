@@ -16,7 +16,7 @@ def thread_count() -> int:
     return cpu_count()
 
 
-def seconds_to_read(characters: int, parameters: int) -> float:
+def estimated_inference_seconds(characters: int, parameters: int) -> float:
     """Estimate how long a transformer with this many parameters takes to run over this much text on this CPU.
 
     It is right to within a small factor, which is enough to choose between this CPU and a GPU.

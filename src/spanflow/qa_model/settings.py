@@ -109,7 +109,7 @@ class ModelSettings(Section):
         unused = set(_TRANSFORMER_ONLY)
         if warm_start:
             unused |= _WORD_MODELS_ONLY
-        elif self.architecture != "coattention":
+        elif self.architecture in ("bilinear", "affinity"):
             unused |= _COATTENTION_ONLY
         return unused
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from spanflow.data.hub_splits import split_of
 from spanflow.data.outputs import destination
-from spanflow.data.sources import readable, source_files
+from spanflow.data.sources import local_copies, source_files
 from spanflow.qa_model.errors import SpanflowError, has_credentials
 from tests.support.servers import serving
 
@@ -78,7 +78,7 @@ def test_a_pinned_gzip_file_that_the_server_calls_gzip_encoded_keeps_its_checksu
     content = gzip.compress(b"[]")
     with serving(lambda *_: (200, content, {"Content-Encoding": "gzip"})) as url:
         source = f"{url}/labels.json.gz#sha256={hashlib.sha256(content).hexdigest()}"
-        with readable([source]) as [(_, path)]:
+        with local_copies([source]) as [(_, path)]:
             assert path.read_bytes() == content
 
 

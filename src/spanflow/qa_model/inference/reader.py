@@ -95,7 +95,7 @@ class Reader:
             from spanflow.qa_model.models import ARCHITECTURES
 
             model = ARCHITECTURES[metadata.architecture].load(folder)
-        scorer = model.for_answering(pick_device(device))
+        scorer = model.for_inference(pick_device(device))
         return cls(scorer, metadata.reader_config, seen=seen, unknown_data=metadata.unknown_data)
 
     @classmethod
@@ -122,7 +122,7 @@ class Reader:
             longest_input=room,
             abstain_below=0.0 if abstain else None,
         )
-        return cls(model.for_answering(pick_device(device)), config, unknown_data=[f"hf:{name}"])
+        return cls(model.for_inference(pick_device(device)), config, unknown_data=[f"hf:{name}"])
 
     def describe(self) -> tuple[str, int]:
         """Return the device's name and the number of parameters."""

@@ -64,7 +64,7 @@ class SpanModel(nn.Module, ABC):
         """Return the kind of device that it runs on, and its number of parameters."""
         return self.device.type, self.num_parameters()
 
-    def for_answering(self, device: torch.device) -> Self:
+    def for_inference(self, device: torch.device) -> Self:
         """Move the model to `device` for inference only. It must not be trained or saved afterwards."""
         return self.to(device)
 

@@ -13,11 +13,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from spanflow.qa_model.data.tokenization.subword import Joined
+from spanflow.qa_model.data.tokenization.subword import EncoderInputs
 from spanflow.qa_model.data.tokens import Ints
 
 Array = TypeVar("Array", np.ndarray, Tensor)
-_PASSAGE_PART = 3  # the column of `Joined.sizes`, whose parts are: special, question, special, passage, special
+_PASSAGE_PART = 3  # the column of `EncoderInputs.sizes`, whose parts are: special, question, special, passage, special
 
 
 class Shape(NamedTuple):
@@ -65,7 +65,7 @@ class PaddedSequences(NamedTuple, Generic[Array]):
     slots: Array
 
 
-def pack(joined: Joined, shape: Shape) -> PackedSequences[np.ndarray]:
+def pack(joined: EncoderInputs, shape: Shape) -> PackedSequences[np.ndarray]:
     """Pack the sequences to `shape`, which must hold them."""
     ends = np.cumsum(joined.lengths)
     real_tokens = ends[-1]
@@ -82,7 +82,7 @@ def pack(joined: Joined, shape: Shape) -> PackedSequences[np.ndarray]:
     )
 
 
-def pad(joined: Joined) -> tuple[PaddedSequences[np.ndarray], Shape]:
+def pad(joined: EncoderInputs) -> tuple[PaddedSequences[np.ndarray], Shape]:
     """Pad the sequences to the longest of them."""
     sequences = len(joined.lengths)
     longest = int(joined.lengths.max())
@@ -108,12 +108,12 @@ def into_slots(logits: Tensor, slots: Tensor, shape: Shape) -> Tensor:
     return table[:table_size].view(shape.sequences, shape.longest, 2)
 
 
-def passage_offsets(joined: Joined) -> Ints:
+def passage_offsets(joined: EncoderInputs) -> Ints:
     """Return where the passage starts in each sequence, after the question and the special tokens around it."""
     return joined.sizes[:, :_PASSAGE_PART].sum(axis=1)
 
 
-def passage_lengths(joined: Joined) -> Ints:
+def passage_lengths(joined: EncoderInputs) -> Ints:
     return joined.sizes[:, _PASSAGE_PART]
 
 
@@ -122,7 +122,7 @@ def _sequences_needed(lengths: Ints, tokens: int, longest: int) -> int:
     return len(lengths) + math.ceil(filler_tokens / longest)
 
 
-def _slots(joined: Joined, sequence_starts: Ints, shape: Shape) -> np.ndarray:
+def _slots(joined: EncoderInputs, sequence_starts: Ints, shape: Shape) -> np.ndarray:
     """Return each token's slot. A sequence's first token ([CLS]) takes slot 0, and its passage's tokens follow."""
     slots = shape.sequences * shape.longest + np.arange(shape.tokens)  # past the table's end, unless set below
     first_slots = shape.longest * np.arange(len(sequence_starts))

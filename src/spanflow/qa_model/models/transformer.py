@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from spanflow.qa_model import devices
-from spanflow.qa_model.data.tokenization.subword import Joined, SubwordTokenizer
+from spanflow.qa_model.data.tokenization.subword import EncoderInputs, SubwordTokenizer
 from spanflow.qa_model.data.windows import Batch
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.hub import pretrained, pretrained_network
@@ -104,7 +104,7 @@ class Transformer(SpanModel):
             return torch.bfloat16
         return super().precision
 
-    def for_answering(self, device: torch.device) -> Self:
+    def for_inference(self, device: torch.device) -> Self:
         """Also cast the weights to `precision`: half-precision weights need no autocast, and half the memory."""
         self.to(device)
         if self.known_family:
@@ -116,12 +116,12 @@ class Transformer(SpanModel):
         logits = self._forward_packed(joined) if self.layout == "packed" else self._forward_padded(joined)
         return logits[: len(batch.questions), : 1 + passage_lengths(joined).max()]
 
-    def _forward_packed(self, joined: Joined) -> Tensor:
+    def _forward_packed(self, joined: EncoderInputs) -> Tensor:
         shape = Shape.fitting([joined.lengths], longest=int(joined.lengths.max()), multiple=_TOKEN_MULTIPLE)
         packed = PackedSequences(*(devices.to_device(array, self.device) for array in pack(joined, shape)))
         return packed_logits(self.network, packed, shape)
 
-    def _forward_padded(self, joined: Joined) -> Tensor:
+    def _forward_padded(self, joined: EncoderInputs) -> Tensor:
         arrays, shape = pad(joined)
         padded = PaddedSequences(*(devices.to_device(array, self.device) for array in arrays))
         logits = _token_logits(self.network, padded.ids, padded.types, attention_mask=padded.mask)

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from spanflow.data.outputs import destination
-from spanflow.data.sources import own_test_set, readable
+from spanflow.data.sources import local_copies, own_test_set
 from spanflow.qa_model.data.audit import audit
 from spanflow.qa_model.data.check import Issue, check
 from spanflow.qa_model.data.formats import columns_of
@@ -21,8 +21,8 @@ def check_sources(
     write = WRITERS[output_format(out)] if out else None
     with ExitStack() as stack:
         out_path = stack.enter_context(destination(out, [*sources, *test])) if out else None
-        files = stack.enter_context(readable(sources))
-        test_files = stack.enter_context(readable(test or own_test_set(sources), test=True))
+        files = stack.enter_context(local_copies(sources))
+        test_files = stack.enter_context(local_copies(test or own_test_set(sources), test=True))
         stack.enter_context(gc_paused())
 
         columns = columns_of(settings)

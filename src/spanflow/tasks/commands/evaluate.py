@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
-from spanflow.data.sources import readable
+from spanflow.data.sources import local_copies
 from spanflow.qa_model.data.check import CheckResult, check
 from spanflow.qa_model.data.formats import Columns
 from spanflow.tasks.registry.model_ref import ModelRef
@@ -23,7 +23,7 @@ def evaluate_model(model: ModelRef, sources: Sequence[str], columns: Columns) ->
 
 def questions_to_score(sources: Sequence[str], columns: Columns) -> CheckResult:
     """Read labelled questions, and refuse them if more than half cannot be scored."""
-    with readable(sources, test=True) as files:
+    with local_copies(sources, test=True) as files:
         checked = check(files, columns, to_score=True)
     checked.require(0.5, "half")
     if checked.rejected:

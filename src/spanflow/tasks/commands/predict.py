@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from spanflow.data.outputs import destination
-from spanflow.data.sources import readable
+from spanflow.data.sources import local_copies
 from spanflow.qa_model.data.formats import Columns
 from spanflow.qa_model.data.formats.writers import output_format
 from spanflow.qa_model.errors import SpanflowError, redact
@@ -28,7 +28,7 @@ def predict(
     if not sources:
         raise SpanflowError("There is nothing to predict: `data` names no source.")
     out_format = output_format(out, also=[SQUAD_JSON])
-    with destination(out, sources) as out_path, readable(sources, test=True) as files:
+    with destination(out, sources) as out_path, local_copies(sources, test=True) as files:
         predictor = BatchPredictor(files, columns, out_format, top_k, min_score)
         predictor.validate()
         written_elsewhere = offload(model, predictor, abstain) if offload else None

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from spanflow import DEFAULT_NAME
-from spanflow.qa_model.cpu import seconds_to_read
+from spanflow.qa_model.cpu import estimated_inference_seconds
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.files import folder_digests, value_digest
 from spanflow.qa_model.hub import revision_of
@@ -109,7 +109,7 @@ class ModelRef:
 
         device = Workspace().device
         if device == "auto" and characters is not None:
-            seconds_on_cpu = seconds_to_read(characters, self.gpu_parameters())
+            seconds_on_cpu = estimated_inference_seconds(characters, self.gpu_parameters())
             if seconds_on_cpu < _SECONDS_TO_START_A_GPU:
                 device = "cpu"
         if isinstance(self.source, str):

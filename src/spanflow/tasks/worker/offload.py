@@ -18,7 +18,7 @@ from prefect.exceptions import ObjectAlreadyExists, ObjectNotFound
 from prefect.runtime import deployment
 from prefect.variables import Variable
 
-from spanflow.qa_model.cpu import seconds_to_read
+from spanflow.qa_model.cpu import estimated_inference_seconds
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.files import value_digest
 from spanflow.tasks.cache.local import StageOutput
@@ -64,7 +64,7 @@ def evaluate(models: Sequence[ModelRef], test_set: EvalSet) -> bool:
 
     characters = sum(len(question.text) + len(question.context) for question in test_set.questions().questions)
     outputs = _run_on_pool_if_quicker(
-        seconds_here=seconds_to_read(characters, total_parameters),
+        seconds_here=estimated_inference_seconds(characters, total_parameters),
         make_specs=lambda: [InferenceSpec.to_evaluate(model, test_set) for model in heavy_models],
     )
     return bool(outputs)
@@ -77,7 +77,7 @@ def predict(model: ModelRef, predictor: BatchPredictor, abstain: bool) -> tuple[
     if not deployment.id:
         return None
     outputs = _run_on_pool_if_quicker(
-        seconds_here=seconds_to_read(predictor.characters, model.gpu_parameters()),
+        seconds_here=estimated_inference_seconds(predictor.characters, model.gpu_parameters()),
         make_specs=lambda: [InferenceSpec.to_predict(model, predictor, abstain)],
     )
     if not outputs:

@@ -29,7 +29,8 @@ from spanflow.qa_model.errors import SpanflowError
 __all__ = ["SUFFIXES", "Annotation", "Columns", "Files", "Label", "Row", "columns_of", "read_predictions", "read_rows"]
 
 Files = Sequence[tuple[str, Path]]  # (the name to use in messages, the local path)
-# To add a format, map its suffix to a function that yields its records. A table's needs names, to find its header.
+# To add a format, map its suffix to a function that yields its records. A table's reader also takes the column
+# names, to find its header. docs/architecture.md has the other steps.
 _RECORD_READERS: dict[str, Callable[[Path], Records]] = {
     ".json": json_records,
     ".jsonl": json_lines_records,

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-Records = Iterable[tuple[str, Any]]  # (place in the file, record); one that does not parse is a ShapeError
+Records = Iterable[tuple[str, Any]]  # (place in the file, record); a ShapeError stands in for a broken record
 NO_EXTRAS: dict[str, str] = {}  # rows share their dicts of extras, so nothing may change one
 
 

@@ -21,7 +21,7 @@ _DEFAULT_POSITIONS = 512  # for an encoder whose config gives no limit
 _RESERVED_POSITIONS = 6  # up to four special tokens, and RoBERTa skips two positions
 
 
-class Joined(NamedTuple):
+class EncoderInputs(NamedTuple):
     """A batch of encoder inputs, each a question and a window with their special tokens, laid end to end."""
 
     ids: Ints
@@ -46,7 +46,7 @@ class PairTemplate:
     def special_tokens(self) -> int:
         return len(self.before) + len(self.between) + len(self.after)
 
-    def join(self, batch: Batch) -> Joined:
+    def join(self, batch: Batch) -> EncoderInputs:
         """Build the encoder's input for each question of the batch."""
         parts: list[list[int] | Ints] = []
         for question, passage in zip(batch.questions, batch.passage_of):
@@ -54,7 +54,7 @@ class PairTemplate:
         sizes = np.array([len(part) for part in parts])
         ids = np.concatenate([part for part in parts if len(part)], dtype=np.int64)  # NumPy takes [] for floats
         part_types = np.tile(self.types, len(batch.questions))
-        return Joined(ids=ids, types=np.repeat(part_types, sizes), sizes=sizes.reshape(-1, 5))
+        return EncoderInputs(ids=ids, types=np.repeat(part_types, sizes), sizes=sizes.reshape(-1, 5))
 
 
 class SubwordTokenizer:
