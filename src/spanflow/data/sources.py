@@ -195,9 +195,10 @@ def _local_files(source: str) -> list[SourceFile]:
         file = root / name
         if not (file.is_file() and _is_data_file(name)):
             continue
-        in_workspace = any(file.resolve().is_relative_to(home / part) for part in Workspace.OWN)
+        real_path = file.resolve()
+        in_workspace = any(real_path.is_relative_to(home / part) for part in Workspace.OWN)
         if not in_workspace:
-            by_real_path.setdefault(file.resolve(), SourceFile(name, file))
+            by_real_path.setdefault(real_path, SourceFile(name, file))
     return sorted(by_real_path.values(), key=lambda file: file.name)
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.tasks.cache import code_hash
-from spanflow.tasks.cache.code_hash import code_digests, source_digest
+from spanflow.tasks.cache.code_hash import code_digests, digest_and_imports
 from spanflow.tasks.cache.keys import CacheKey
 
 SOURCE = """
@@ -45,6 +45,10 @@ def cut(text: str, width: Any = 2) -> list[str]:
     ]
 '''
 TRAIN = "spanflow.qa_model.training.train"
+
+
+def source_digest(source):
+    return digest_and_imports(source)[0]
 
 
 def test_comments_docstrings_formatting_annotations_and_log_lines_change_no_digest():

@@ -9,7 +9,7 @@ from functools import lru_cache
 from itertools import accumulate
 from typing import NamedTuple
 
-from spanflow.qa_model.data.text import is_word_edge
+from spanflow.qa_model.data.text import is_whole_words
 
 # The two kinds of repair.
 MOVED = "the offset was moved to the nearest occurrence of the answer"
@@ -65,7 +65,7 @@ def locate(label: str, offset: int | None, context: str) -> AnswerSpan | None:
 
     is_selection = offset is not None and len(answer.split()) >= _SELECTION_WORDS
     for span in _matches(answer, offset, context):
-        if is_selection or (is_word_edge(context, span.start) and is_word_edge(context, span.end)):
+        if is_selection or is_whole_words(context, span.start, span.end):
             return span
     return None
 

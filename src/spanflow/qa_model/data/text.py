@@ -61,11 +61,16 @@ def is_word_edge(text: str, position: int) -> bool:
     return not _INSIDE_NUMBER.match(text, position)
 
 
+def is_whole_words(text: str, start: int, end: int) -> bool:
+    """Whether `text[start:end]` cuts no word at either end."""
+    return is_word_edge(text, start) and is_word_edge(text, end)
+
+
 def find_whole_words(wanted: str, text: str) -> int | None:
     """The first position at which `text` has `wanted` without cutting a word, or None."""
     start = text.find(wanted)
     while start >= 0:
-        if is_word_edge(text, start) and is_word_edge(text, start + len(wanted)):
+        if is_whole_words(text, start, start + len(wanted)):
             return start
         start = text.find(wanted, start + 1)
     return None

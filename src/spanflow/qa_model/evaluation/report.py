@@ -65,14 +65,10 @@ def comparison(a: ModelReport, b: ModelReport, own_slices: pl.DataFrame | None =
     return {
         **unseen.summary(),
         "left_out": len(a.results) - len(unseen.a),
-        "a": replace(a, results=unseen.a).summary() | {"seen_questions": _seen_questions(a)},
-        "b": replace(b, results=unseen.b).summary() | {"seen_questions": _seen_questions(b)},
+        "a": replace(a, results=unseen.a).summary() | {"seen_questions": results.seen_questions(a.results)},
+        "b": replace(b, results=unseen.b).summary() | {"seen_questions": results.seen_questions(b.results)},
         "differs": differing_settings,
     }
-
-
-def _seen_questions(model: ModelReport) -> int | None:
-    return None if model.results["seen"].has_nulls() else int(model.results["seen"].sum())
 
 
 def render(

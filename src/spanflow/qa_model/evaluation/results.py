@@ -133,10 +133,6 @@ def summary(results: pl.DataFrame) -> dict[str, Any]:
         error_after = calibration_error(results["score"].to_numpy(), outcomes)
         error_before = calibration_error(results["raw_score"].to_numpy(), outcomes)
 
-    seen_questions = None
-    if not results["seen"].has_nulls():
-        seen_questions = int(results["seen"].sum())
-
     return {
         "exact_match": fmean(exact_match),
         "f1": fmean(f1),
@@ -146,12 +142,17 @@ def summary(results: pl.DataFrame) -> dict[str, Any]:
         **abstention(results),
         "calibration_error": error_after,
         "calibration_error_before": error_before,
-        "seen_questions": seen_questions,
+        "seen_questions": seen_questions(results),
         "slices": [
             {"by": kind, "slice": name, "total": int(mask.sum()), "f1": float(f1[mask].mean())}
             for kind, name, mask in slices(results)
         ],
     }
+
+
+def seen_questions(results: pl.DataFrame) -> int | None:
+    """Return how many questions are on passages that the model has learnt from, or None if that is not known."""
+    return None if results["seen"].has_nulls() else int(results["seen"].sum())
 
 
 def abstention(results: pl.DataFrame) -> dict[str, float | None]:

@@ -36,20 +36,19 @@ def code_digests(module: str) -> dict[str, str]:
     return digests
 
 
-def source_digest(source: str) -> str:
-    """The digest of one module's source text."""
-    return value_digest(_canonical(ast.parse(source), imports=[]))
+def digest_and_imports(source: str | bytes) -> tuple[str, list[str]]:
+    """The digest of one module's source, and the spanflow modules that it imports when it runs."""
+    imports: list[ast.Import | ast.ImportFrom] = []
+    tree = _canonical(ast.parse(source), imports)
+    imported = [name for statement in imports for name in _imported_modules(statement)]
+    return value_digest(tree), [name for name in imported if name.startswith("spanflow.")]
 
 
 @cache
 def _read_module(module: str) -> tuple[str, list[str]]:
-    """The module's digest, and the spanflow modules that it imports when it runs."""
     path = _source_file(module)
     assert path, f"{module} is not a module"
-    imports: list[ast.Import | ast.ImportFrom] = []
-    tree = _canonical(ast.parse(path.read_bytes()), imports)
-    imported = [name for statement in imports for name in _imported_modules(statement)]
-    return value_digest(tree), [name for name in imported if name.startswith("spanflow.")]
+    return digest_and_imports(path.read_bytes())
 
 
 def _source_file(module: str) -> Path | None:

@@ -16,7 +16,7 @@ from spanflow.qa_model.data.formats.markers import (
 )
 from spanflow.qa_model.data.formats.rows import Annotation, Label
 from spanflow.qa_model.data.formats.values import ShownNumber, as_list, parse_collection, parse_offset, parse_text
-from spanflow.qa_model.data.text import find_whole_words, is_word_edge
+from spanflow.qa_model.data.text import find_whole_words, is_whole_words, is_word_edge
 
 NO_ANSWER = Annotation(labels=())
 _LINE_END = r"(?:\r\n|[\r\n])"
@@ -198,7 +198,7 @@ def _label_from_offsets(start: int | None, end: int | None, tags: tuple[str, ...
 def _is_whole_words(context: str, start: int, end: int) -> bool:
     text = context[start:end]
     is_trimmed = start < end <= len(context) and text == text.strip()
-    return is_trimmed and is_word_edge(context, start) and is_word_edge(context, end)
+    return is_trimmed and is_whole_words(context, start, end)
 
 
 def _from_utf16(context: str, units: int) -> int:

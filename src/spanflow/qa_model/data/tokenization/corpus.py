@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 
 from spanflow.qa_model.data.dataset import OTHER_ANSWERS_FILE, list_column
 from spanflow.qa_model.data.questions import Question, QuestionSet, gc_paused
-from spanflow.qa_model.data.text import is_word_edge, words
+from spanflow.qa_model.data.text import is_whole_words, words
 from spanflow.qa_model.data.tokenization.glove import read_vectors
 from spanflow.qa_model.data.tokenization.subword import SubwordTokenizer, longest_input
 from spanflow.qa_model.data.tokenization.word import WORD_TOKENIZERS, WordTokenizer
@@ -163,7 +163,7 @@ def _other_answer_tokens(question: Question, tokens: Tokens, passage: int) -> li
     for answer in question.answers[1 : 1 + _MAX_OTHER_ANSWERS]:
         places = []
         for match in re.finditer(re.escape(answer), question.context):
-            if is_word_edge(question.context, match.start()) and is_word_edge(question.context, match.end()):
+            if is_whole_words(question.context, match.start(), match.end()):
                 places.append(match.start())
         if not places:
             continue
