@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from typer import Typer
 
-from spanflow.cli import answering, data, operations, registry, service, training, tuning
+from spanflow.cli import answering, compare, data, operations, registry, service, training, tuning
 from spanflow.console import showing_logs, stderr
 from spanflow.qa_model.errors import SpanflowError
 
@@ -33,7 +33,7 @@ COMMANDS: list[Callable[..., None]] = [
     service.serve,
     service.export,
     registry.versions,
-    registry.compare,
+    compare.compare,
     registry.promote,
     registry.rollback,
     operations.up,
