@@ -60,7 +60,7 @@ def throughput(job: Job, *, steps: int, share_passages: bool) -> Metrics:
         windows = UnsharedWindows(**vars(windows))
         layout = "packed"  # which deals windows into batches at random
     batch_tokens = settings.batch_tokens or DEFAULT_BATCH_TOKENS
-    batches = windows.make_batches(layout, batch_tokens, np.random.default_rng(0))[:steps]
+    batches = windows.training_batches(layout, batch_tokens, np.random.default_rng(0))[:steps]
     window_size = int(windows.length.max())
     train_step = TrainStep(model, windows=windows, labels=labels, settings=settings, window_size=window_size)
 

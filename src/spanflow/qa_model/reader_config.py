@@ -14,7 +14,13 @@ Calibration = tuple[float, float]  # a slope and an intercept, applied to the lo
 UNCALIBRATED: Calibration = (1.0, 0.0)
 WORD_MODEL_INPUT = 512  # the `longest_input` of a model that has no limit of its own
 # What a stored config means by a field that it lacks. Formats 1 and 2 lack them all, and format 3 all but the first.
-_BEFORE_FORMAT_4 = {"shared_score": False, "score_estimates": "exact_match", "whole_words": False}
+_BEFORE_FORMAT_4 = {
+    "shared_score": False,
+    "score_estimates": "exact_match",
+    "whole_words": False,
+    "read_tokens": None,
+    "cpu_bf16": False,
+}
 _SMALLEST_WINDOW = 64  # what a long question must leave for the passage
 
 
@@ -24,6 +30,7 @@ class ReaderConfig:
 
     window: int = 370  # passage tokens in one window
     overlap: int = 128  # tokens that neighbouring windows share
+    read_tokens: int | None = 2048  # of one passage, in the windows that rank highest. With None, all are read.
     question: int = 64  # the room kept for a question
     # The most tokens of question and passage that the model takes at once. A long question may use the window's share
     # of them. With None, a question is cut to `question` tokens.
@@ -32,6 +39,10 @@ class ReaderConfig:
     decoder: Decoder = "joint"
     whole_words: bool = True  # whether an answer is widened to the edges of its first and last words
     abstain_below: float | None = None  # no answer unless the best span's logit beats the no-answer logit by this
+    # A stretch of the passage is a part of the answer if it is this likely, relative to the likeliest. With None, the
+    # model has not learnt answers in several parts.
+    part_threshold: float | None = None
+    cpu_bf16: bool = True  # whether a large transformer computes in bf16 on a CPU that has it
 
     # A calibration holds only for the kind of score that it was fitted to, which these two fields set.
     score_estimates: Literal["f1", "exact_match"] = "f1"

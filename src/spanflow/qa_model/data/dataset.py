@@ -25,9 +25,13 @@ def read_windows(tokenized: Path, filtered: Path, question_tokens: int) -> tuple
     columns = ["question", "passage", "offset", "length", "first", "last"]
     parts = [np.stack(batch.columns, axis=1) for batch in batches(filtered / "windows.parquet", columns)]
     table = np.concatenate(parts)
-    question, passage, offset, length = table[:, :4].T
-    labels = table[:, 4:]
-    windows = Windows(
+    return windows_over(tokenized, table[:, :4], question_tokens), table[:, 4:]
+
+
+def windows_over(tokenized: Path, table: Ints, question_tokens: int) -> Windows:
+    """Windows on a tokenized corpus. Each row of `table` has a question, a passage, an offset and a length."""
+    question, passage, offset, length = table.T
+    return Windows(
         questions=_read_token_ids(tokenized / "questions.parquet"),
         passages=_read_token_ids(tokenized / "passages.parquet"),
         question=question,
@@ -36,7 +40,6 @@ def read_windows(tokenized: Path, filtered: Path, question_tokens: int) -> tuple
         length=length,
         question_tokens=question_tokens,
     )
-    return windows, labels
 
 
 def read_other_answers(tokenized: Path, windows: Windows) -> Ints:

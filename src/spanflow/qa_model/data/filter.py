@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
+from spanflow.qa_model.data.dataset import windows_over
+from spanflow.qa_model.data.ranking import window_ranks
 from spanflow.qa_model.data.windows import sliding_windows
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.files import write_json
@@ -19,8 +21,11 @@ if TYPE_CHECKING:
 
 PARTS = ("passage", "question", "answer")
 # Windows overlap enough to hold this quantile of answer length. For the very longest, a document would be read twice.
-_LONG_ANSWER_QUANTILE = 0.99
+_LONG_ANSWER_QUANTILE = 0.95
 _MIN_WINDOW = 128  # so that a model trained on short passages does not read long ones in tiny windows
+# Where most passages are long documents, they are cut up whatever the window, and small windows train sooner.
+_LONG_DOCUMENT = 512
+_LONG_DOCUMENT_WINDOW = 256
 
 
 def filter_by_length(tokenized: Path, settings: FilterSettings, longest_input: int | None, out: Path) -> dict[str, Any]:
@@ -28,7 +33,7 @@ def filter_by_length(tokenized: Path, settings: FilterSettings, longest_input: i
     questions = _read_questions_with_lengths(tokenized)
     lengths = {part: questions[f"{part}_length"] for part in PARTS}
     caps = {part: _resolve_cap(lengths[part], getattr(settings, part)) for part in PARTS}
-    config = _reader_config(caps, lengths["answer"], settings, longest_input=longest_input)
+    config = _reader_config(caps, lengths, settings, longest_input=longest_input)
     caps["passage"] = config.window
 
     removed = {part: (lengths[part] > caps[part]).fill_null(False) for part in PARTS}
@@ -36,7 +41,7 @@ def filter_by_length(tokenized: Path, settings: FilterSettings, longest_input: i
     within_caps = questions.filter(~(removed["passage"] | removed["question"] | removed["answer"]))
     # An answer that covers no token cannot be labelled. A null length means that the question is unanswerable.
     trainable = within_caps.filter(pl.col("answer_length").is_null() | (pl.col("answer_length") > 0))
-    windows = _training_windows(trainable, config, settings.answerless_windows)
+    windows = _training_windows(tokenized, trainable, config, settings.answerless_windows)
     if not (windows["first"] > 0).any():
         raise SpanflowError(f"No training question with an answer is left under the length caps {caps}: see filter.*.")
 
@@ -74,26 +79,30 @@ def _resolve_cap(lengths: pl.Series, cap: int | float) -> int:
 
 
 def _reader_config(
-    caps: dict[str, int], answer_lengths: pl.Series, settings: FilterSettings, longest_input: int | None
+    caps: dict[str, int], lengths: dict[str, pl.Series], settings: FilterSettings, longest_input: int | None
 ) -> ReaderConfig:
     """Choose the window, the overlap and the question length that the model will train and answer with."""
     # A question asked later may be longer than any in training, so at least the default length is allowed.
     question = max(caps["question"], ReaderConfig.question)
 
+    overlap = settings.overlap
+    if overlap is None:
+        overlap = min(caps["answer"], _resolve_cap(lengths["answer"], _LONG_ANSWER_QUANTILE))
+
     window = caps["passage"]
     window_is_explicit = isinstance(settings.passage, int)
     if not window_is_explicit:
         window = max(window, _MIN_WINDOW)
+        if settings.long_passages == "window" and _resolve_cap(lengths["passage"], 0.5) > _LONG_DOCUMENT:
+            window = max(_LONG_DOCUMENT_WINDOW, 2 * overlap)
     if longest_input:
         question, max_window = split_token_budget(longest_input, question)
         if window_is_explicit and window > max_window:
             raise SpanflowError(f"filter.passage is {window}, but this encoder has room for {max_window}.")
         window = min(window, max_window)
 
-    overlap = settings.overlap
-    if overlap is None:
-        long_answer = min(caps["answer"], _resolve_cap(answer_lengths, _LONG_ANSWER_QUANTILE))
-        overlap = max(window // 3, min(long_answer, window // 2))
+    if settings.overlap is None:
+        overlap = max(window // 3, min(overlap, window // 2))
     if overlap >= window:
         raise SpanflowError(f"filter.overlap is {overlap}, and must be less than the window of {window} tokens.")
     return ReaderConfig(
@@ -105,32 +114,35 @@ def _reader_config(
     )
 
 
-def _training_windows(questions: pl.DataFrame, config: ReaderConfig, answerless_windows: int) -> pl.DataFrame:
-    """Every window that holds a whole answer, and for each question a random few that do not.
+def _training_windows(
+    tokenized: Path, questions: pl.DataFrame, config: ReaderConfig, answerless_windows: int
+) -> pl.DataFrame:
+    """For each question, the best-ranked window that holds its whole answer, and the best few that have none of it.
 
     `first` and `last` become the answer's place in the window, counted from 1, or 0 if it is not there. A question
     whose answer fits in no window is dropped.
     """
     row, offset, length = sliding_windows(questions["passage_length"].to_numpy(), config.window, config.overlap)
-    random_key = np.random.default_rng(0).random(len(row))
-    windows = questions.select("question", "passage", "first", "last")[row]
-    windows = windows.with_columns(offset=offset, length=length, random_key=random_key)
+    windows = questions.select("question", "passage", "first", "last")[row].with_columns(offset=offset, length=length)
+    table = windows.select("question", "passage", "offset", "length").to_numpy()
+    windows = windows.with_columns(rank=window_ranks(windows_over(tokenized, table, config.question)))
 
     first = pl.col("first") - pl.col("offset")
     last = pl.col("last") - pl.col("offset")
     has_answer = ((first >= 0) & (last < pl.col("length"))).fill_null(False)
+    has_none_of_it = ((last < 0) | (first >= pl.col("length"))).fill_null(True)
     unanswerable = pl.col("first").is_null()
     # An unanswerable question gets one window more, in place of the one that would hold its answer.
-    quota = answerless_windows + unanswerable.cast(pl.Int64)
-    sampled = pl.col("random_key").rank("ordinal").over("question", has_answer) <= quota
+    quota = pl.when(has_answer).then(1).when(has_none_of_it).then(answerless_windows + unanswerable).otherwise(0)
+    is_chosen = pl.col("rank").rank("ordinal").over("question", has_answer, has_none_of_it.alias("other")) <= quota
     question_is_usable = has_answer.any().over("question") | unanswerable
 
-    windows = windows.filter(has_answer | sampled, question_is_usable)
+    windows = windows.filter(is_chosen, question_is_usable)
     windows = windows.with_columns(
         first=pl.when(has_answer).then(first + 1).otherwise(0),
         last=pl.when(has_answer).then(last + 1).otherwise(0),
     )
-    return windows.drop("random_key").cast(pl.Int32)
+    return windows.drop("rank").cast(pl.Int32)
 
 
 def _histogram(lengths: pl.Series, cap: int) -> dict[str, Any]:

@@ -33,6 +33,12 @@ class Ragged:
     def __getitem__(self, row: int) -> Ints:
         return self.values[self.bounds[row] : self.bounds[row + 1]]
 
+    def joined(self, rows: Ints) -> Ints:
+        """The values of these rows, end to end."""
+        lengths = self.lengths[rows]
+        shifts = self.bounds[rows] - (np.cumsum(lengths) - lengths)
+        return self.values[np.repeat(shifts, lengths) + np.arange(lengths.sum())]
+
     @cached_property
     def lengths(self) -> Ints:
         return np.diff(self.bounds)

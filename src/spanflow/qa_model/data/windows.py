@@ -35,8 +35,8 @@ def sliding_windows(lengths: Ints, size: int, overlap: int) -> tuple[Ints, Ints,
     return sequence, offset, length
 
 
-def fill_batches(order: Ints, lengths: Ints, limit: int) -> list[Ints]:
-    """Cut `order` into batches whose `lengths` add up to no more than `limit`. A longer window goes alone."""
+def _fill_batches(order: Ints, lengths: Ints, limit: int) -> list[Ints]:
+    """Cut `order` into batches whose `lengths` add up to no more than `limit`. Anything longer goes alone."""
     cumulative_tokens = np.cumsum(lengths[order])
     batches = []
     start = 0
@@ -49,13 +49,19 @@ def fill_batches(order: Ints, lengths: Ints, limit: int) -> list[Ints]:
     return batches
 
 
-def share_leftover(batches: list[Ints], lengths: Ints) -> list[Ints]:
-    """Even out the last two batches. The last may be one window, which would take as large a step as any batch."""
+def _cut_batches(order: Ints, lengths: Ints, batch_tokens: int) -> list[Ints]:
+    """Cut `order` into batches whose `lengths` add up to `batch_tokens` on average."""
+    batch_of = (np.cumsum(lengths[order]) - 1) // batch_tokens
+    return np.split(order, np.flatnonzero(np.diff(batch_of)) + 1)
+
+
+def _share_leftover(batches: list[Ints], lengths: Ints) -> list[Ints]:
+    """Even out the last two batches. The last may be one question, and would take as large a step as any batch."""
     if len(batches) < 2:
         return batches
     rows = np.concatenate(batches[-2:])
     tokens_before = np.cumsum(lengths[rows])
-    cuts = tokens_before[: len(batches[-2])]  # windows only move to the last batch, so the larger batch cannot grow
+    cuts = tokens_before[: len(batches[-2])]  # questions only move to the last batch, so the larger batch cannot grow
     cut = 1 + np.abs(2 * cuts - tokens_before[-1]).argmin()
     return [*batches[:-2], rows[:cut], rows[cut:]]
 
@@ -73,7 +79,8 @@ class Batch:
 class Windows:
     """A set of windows, stored as indices into the tokenized questions and passages.
 
-    Window `i` is `questions[question[i]]` with `length[i]` tokens of `passages[passage[i]]` from `offset[i]`.
+    Window `i` is `questions[question[i]]` with `length[i]` tokens of `passages[passage[i]]` from `offset[i]`. The
+    windows of a question are next to each other.
     """
 
     questions: Ragged
@@ -106,17 +113,32 @@ class Windows:
             passage_of=[index_of[stretch] for stretch in stretches],
         )
 
-    def make_batches(self, layout: Layout, batch_tokens: int, rng: np.random.Generator | None = None) -> list[Ints]:
-        """Divide all the windows into batches of about `batch_tokens`, shuffled if `rng` is given."""
+    def by_question(self) -> Ragged:
+        """The indices of the windows, with a row for each question."""
+        firsts = np.flatnonzero(np.diff(self.question, prepend=-1))
+        return Ragged(np.arange(len(self)), np.append(firsts, len(self)))
+
+    def inference_batches(self, layout: Layout, batch_tokens: int) -> list[Ints]:
+        """Divide all the windows into batches of about `batch_tokens`."""
         if not len(self):
             return []
-        order = self._order(layout, rng)
-        batch_of = (np.cumsum(self.tokens()[order]) - 1) // batch_tokens
-        batches = np.split(order, np.flatnonzero(np.diff(batch_of)) + 1)
-        if rng:
-            batches = share_leftover(batches, self.tokens())
-            return [batches[index] for index in rng.permutation(len(batches))]
-        return batches
+        return _cut_batches(self._order(layout, rng=None), self.tokens(), batch_tokens)
+
+    def training_batches(self, layout: Layout, batch_tokens: int, rng: np.random.Generator) -> list[Ints]:
+        """Return shuffled batches of about `batch_tokens`. A question's windows share a softmax, and so a batch."""
+        by_question = self.by_question()
+        firsts = by_question.bounds[:-1]
+        lengths = np.add.reduceat(self.tokens(), firsts)
+        order = self.take(firsts)._order(layout, rng)
+        batches = _share_leftover(_cut_batches(order, lengths, batch_tokens), lengths)
+        return [by_question.joined(batches[index]) for index in rng.permutation(len(batches))]
+
+    def full_batches(self, window_lengths: Ints, limit: int, rng: np.random.Generator) -> list[Ints]:
+        """As `training_batches`, for a packed layout in which `window_lengths` may add up to no more than `limit`."""
+        by_question = self.by_question()
+        lengths = np.add.reduceat(window_lengths, by_question.bounds[:-1])
+        batches = _fill_batches(rng.permutation(len(lengths)), lengths, limit)
+        return [by_question.joined(batch) for batch in _share_leftover(batches, lengths)]
 
     def _order(self, layout: Layout, rng: np.random.Generator | None) -> Ints:
         """Order the windows so that neighbours make good batches in this layout."""

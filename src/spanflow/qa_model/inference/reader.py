@@ -2,14 +2,16 @@
 
 Validation, evaluation, the command line and the served model all answer through this module, in three steps:
 
-1. `window_logits` cuts each passage into overlapping windows and runs the model on them.
+1. `window_logits` cuts each passage into overlapping windows, and runs the model on those that best match the question.
 2. `nbest` decodes each question's windows into candidate spans.
 3. `decide` ranks the candidates, calibrates their scores, and abstains if it should.
 """
 
 import logging
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 from typing import Protocol, Self
@@ -24,18 +26,18 @@ from spanflow.qa_model.bundle import (
     member_folders,
     wrap_load_errors,
 )
-from spanflow.qa_model.data.tokenization.subword import SubwordTokenizer, longest_input
+from spanflow.qa_model.data.ranking import best_windows
+from spanflow.qa_model.data.tokenization.subword import SubwordTokenizer
 from spanflow.qa_model.data.tokens import Ragged, Tokenizer, Tokens
 from spanflow.qa_model.data.windows import Windows, sliding_windows
 from spanflow.qa_model.errors import SpanflowError
-from spanflow.qa_model.hub import revision_of
 from spanflow.qa_model.inference.answer import Answer, Context, chunks, passages_in, validate_inputs, validate_min_score
 from spanflow.qa_model.inference.calibration import calibrated
 from spanflow.qa_model.inference.int8_runtime import Int8Model
 from spanflow.qa_model.inference.long_questions import asking_first
 from spanflow.qa_model.inference.nbest import NBest
 from spanflow.qa_model.inference.postprocess import WindowLogits, align_logits, by_question, merge_windows
-from spanflow.qa_model.reader_config import ReaderConfig, split_token_budget
+from spanflow.qa_model.reader_config import ReaderConfig
 
 log = logging.getLogger(__name__)
 _MAX_TOKENS_PER_CHARACTER = 4  # of a tokenizer that falls back on the bytes of UTF-8
@@ -95,7 +97,7 @@ class Reader:
             from spanflow.qa_model.models import ARCHITECTURES
 
             model = ARCHITECTURES[metadata.architecture].load(folder)
-        scorer = model.for_inference(pick_device(device))
+        scorer = model.for_inference(pick_device(device), metadata.reader_config.cpu_bf16)
         return cls(scorer, metadata.reader_config, seen=seen, unknown_data=metadata.unknown_data)
 
     @classmethod
@@ -105,24 +107,17 @@ class Reader:
         Its files do not say whether it was trained on unanswerable questions, so the caller says if it may `abstain`.
         """
         from spanflow.qa_model.devices import pick_device
-        from spanflow.qa_model.models import Transformer
+        from spanflow.qa_model.inference.hf_import import load_hf_model
 
-        revision = revision_of(name)
-        tokenizer = SubwordTokenizer.from_encoder(name, revision)
-        model = Transformer.from_reader(name, revision, tokenizer)
+        model, config = load_hf_model(name)
+        config = replace(config, abstain_below=0.0 if abstain else None)
+        return cls(model.for_inference(pick_device(device), config.cpu_bf16), config, unknown_data=[f"hf:{name}"])
 
-        defaults = ReaderConfig()
-        room = longest_input(name, revision)
-        question_tokens, passage_tokens = split_token_budget(room, defaults.question)
-        window = min(defaults.window, passage_tokens)
-        config = ReaderConfig(
-            window=window,
-            overlap=min(defaults.overlap, window // 2),
-            question=question_tokens,
-            longest_input=room,
-            abstain_below=0.0 if abstain else None,
-        )
-        return cls(model.for_inference(pick_device(device)), config, unknown_data=[f"hf:{name}"])
+    def reading_everything(self) -> Self:
+        """Return a reader that reads every window of a long passage, and not only those that rank highest."""
+        reader = copy(self)
+        reader.config = replace(self.config, read_tokens=None)
+        return reader
 
     def describe(self) -> tuple[str, int]:
         """Return the device's name and the number of parameters."""
@@ -185,7 +180,7 @@ class Reader:
     def window_logits(self, questions: Sequence[str], passages: Sequence[str]) -> Iterator[tuple[int, WindowLogits]]:
         """Run the model on each question with the passage at the same index.
 
-        Yield the question's index and the logits for every window, in any order.
+        Yield the question's index and the logits for each window that is read, in any order.
         """
         tokenizer = self.model.tokenizer
         unique_passages = list(dict.fromkeys(passages))  # many questions share a passage, which is tokenized once
@@ -227,12 +222,14 @@ class Reader:
             length=lengths,
             question_tokens=config.question,
         )
+        if config.read_tokens:
+            windows = best_windows(windows, math.ceil(config.read_tokens / config.window))
         for index, logits in self.model.logits(windows):
             passage = windows.passage[index]
-            in_window = slice(offsets[index], offsets[index] + lengths[index])
+            in_window = slice(windows.offset[index], windows.offset[index] + windows.length[index])
             starts = tokens.starts[passage][in_window]
             ends = tokens.ends[passage][in_window]
-            yield question_of_window[index], WindowLogits(starts, ends, logits)
+            yield windows.question[index], WindowLogits(starts, ends, logits)
 
     def nbest(self, questions: Sequence[str], contexts: Sequence[Context], top_k: int = 1) -> Iterator[NBest]:
         """Yield the candidate answers to each question, in order, with up to `top_k` from each window."""
@@ -282,7 +279,10 @@ class Reader:
 
 
 class Ensemble(Reader):
-    """Several readers that answer as one. It averages their start and end probabilities, on the first one's tokens."""
+    """Several readers that answer as one. It averages their start and end probabilities, on the first one's tokens.
+
+    They would each rank other windows highest, so they all read everything.
+    """
 
     def __init__(
         self,
@@ -292,7 +292,7 @@ class Ensemble(Reader):
         unknown_data: Sequence[str] = (),
     ) -> None:
         super().__init__(members[0].model, config, seen=seen, unknown_data=unknown_data)
-        self.members = members
+        self.members = [member.reading_everything() for member in members]
 
     def describe(self) -> tuple[str, int]:
         """Return the names of the members' devices, and their total number of parameters."""

@@ -64,20 +64,26 @@ class SpanModel(nn.Module, ABC):
         """Return the kind of device that it runs on, and its number of parameters."""
         return self.device.type, self.num_parameters()
 
-    def for_inference(self, device: torch.device) -> Self:
-        """Move the model to `device` for inference only. It must not be trained or saved afterwards."""
+    def for_inference(self, device: torch.device, cpu_bf16: bool = False) -> Self:
+        """Move the model to `device` for inference only. It must not be trained or saved afterwards.
+
+        `cpu_bf16` allows bf16 on a CPU that has it.
+        """
         return self.to(device)
 
     @contextmanager
     def quick_on_cpu(self, wanted: bool) -> Iterator[None]:
         """Within this block, a model that is `wanted` to may compute in bf16 on a CPU that has it."""
-        self.bf16_on_cpu = wanted and self.device.type == "cpu" and devices.cpu_has_bf16()
-        if self.bf16_on_cpu:
-            devices.limit_cpu_kernel_caches()
+        self._allow_bf16_on_cpu(wanted)
         try:
             yield
         finally:
             self.bf16_on_cpu = False
+
+    def _allow_bf16_on_cpu(self, wanted: bool) -> None:
+        self.bf16_on_cpu = wanted and self.device.type == "cpu" and devices.cpu_has_bf16()
+        if self.bf16_on_cpu:
+            devices.limit_cpu_kernel_caches()
 
     @contextmanager
     def mixed_precision(self) -> Iterator[None]:
@@ -105,7 +111,7 @@ class SpanModel(nn.Module, ABC):
 
     def _launch_batches(self, windows: Windows) -> Iterator[tuple[Ints, Tensor]]:
         """Yield each batch's rows and logits without waiting for the device. A batch that does not fit is halved."""
-        pending = windows.make_batches(self.layout, _INFERENCE_BATCH_TOKENS[self.device.type])
+        pending = windows.inference_batches(self.layout, _INFERENCE_BATCH_TOKENS[self.device.type])
         while pending:
             rows = pending.pop()
             try:

@@ -26,6 +26,7 @@ from spanflow.qa_model.models.packing import (
 
 # Packed lengths are rounded up to this. torch caches a CPU kernel for each length, which would add up to gigabytes.
 _TOKEN_MULTIPLE = 16
+_MIN_PARAMETERS_FOR_CPU_BF16 = 50e6  # a smaller model is quick in fp32, and often has an int8 form
 _NEW_PARTS = {"qa_outputs", "pooler"}  # the span head, and a layer that it does not read
 
 
@@ -104,9 +105,10 @@ class Transformer(SpanModel):
             return torch.bfloat16
         return super().precision
 
-    def for_inference(self, device: torch.device) -> Self:
+    def for_inference(self, device: torch.device, cpu_bf16: bool = False) -> Self:
         """Also cast the weights to `precision`: half-precision weights need no autocast, and half the memory."""
         self.to(device)
+        self._allow_bf16_on_cpu(cpu_bf16 and self.num_parameters() >= _MIN_PARAMETERS_FOR_CPU_BF16)
         if self.known_family:
             devices.cast_parameters(self, self.precision)
         return self

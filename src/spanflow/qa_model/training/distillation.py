@@ -32,8 +32,8 @@ def compute_teacher_logits(teacher: Path, train: Path, device: str, out: Path) -
 
     On a GPU the full model is used, as an int8 model would leave the GPU idle.
     """
-    reader = Reader.load(teacher, pick_device(device).type)
-    questions = QuestionSet.read(train)
+    reader = Reader.load(teacher, pick_device(device).type).reading_everything()
+    questions = QuestionSet.read(train).one_for_each_part()
     question_chunks = chunks(questions.questions, lambda question: question.context)
     with pq.ParquetWriter(out / SOFT_TARGETS_FILE, _SCHEMA) as writer:
         for chunk in log_progress("teach", question_chunks, len(questions)):

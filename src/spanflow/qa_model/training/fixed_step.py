@@ -63,9 +63,10 @@ class FixedStep:
         padding = [(0, filler_rows), (0, 0), (0, 0)]
         slots = np.pad(targets.slots, padding)
         teacher_logits = np.pad(targets.teacher_logits, padding)
+        questions = np.pad(targets.questions, padding[:1])
         packed = pack(self.template.join(batch), self.shape)
 
-        arrays = [*packed, slots, teacher_logits, targets.weight]
+        arrays = [*packed, slots, teacher_logits, questions, targets.weight]
         tensors = [to_device(array, self.optimizer.device) for array in arrays]
         if not self.inputs:
             self.inputs = [torch.empty_like(tensor) for tensor in tensors]
@@ -79,9 +80,9 @@ class FixedStep:
         """
         with torch.no_grad():
             torch._foreach_copy_(self.weights, self.optimizer.parameters)
-        *packed, slots, teacher_logits, weight = self.inputs
+        *packed, slots, teacher_logits, questions, weight = self.inputs
         logits = packed_logits(self.network, PackedSequences(*packed), self.shape)
-        losses = self.loss(logits, Targets(slots, teacher_logits, weight))
+        losses = self.loss(logits, Targets(slots, teacher_logits, questions, weight))
         # Not named, so that the low-precision gradients are freed before the update needs memory.
         torch._foreach_copy_(self.gradients, torch.autograd.grad(losses.sum(), self.weights))
         if self.run_includes_update:

@@ -2,6 +2,8 @@
 
 Logits are [B, 1 + L, 2], over slots: slot 0 means "no answer in this window", and slot i is the window's i-th token.
 A model whose decoder works in R rounds (coattention) gives [B, 1 + L, 2 * R], and each loss is the mean over rounds.
+
+The windows of one question share one softmax (Clark and Gardner's shared normalization), so that their logits compare.
 """
 
 from dataclasses import dataclass
@@ -25,7 +27,8 @@ class Targets(NamedTuple, Generic[Array]):
 
     slots: Array  # [B, A + K, 2]: the start and end of A accepted answers, then the teacher's likeliest
     teacher_logits: Array  # [B, K, 2]
-    weight: Array  # a scalar: the weight of each window in the loss
+    questions: Array  # [B]: a number above 0, which is the same for the windows of one question
+    weight: Array  # a scalar: the weight of each question in the loss
 
 
 @dataclass(frozen=True)
@@ -40,11 +43,36 @@ class Loss:
     def __call__(self, logits: Tensor, targets: Targets[Tensor]) -> Tensor:
         """Return the start loss and the end loss, [2]."""
         labels = likeliest_answer(logits, targets.slots[:, : self.answers])
-        losses = span_loss(logits, labels, padded_to=self.padded_to, distance_weight=self.distance_weight)
+        same_question = targets.questions[:, None] == targets.questions
+        losses = span_loss(logits, labels, self.padded_to, self.distance_weight, same_question)
+        losses = losses * _shares_of_question(labels, same_question)[:, None]
         if self.teacher_weight:
             teacher_losses = distillation_loss(logits, targets.slots[:, self.answers :], targets.teacher_logits)
-            losses = losses.lerp(teacher_losses, self.teacher_weight)
-        return targets.weight * losses
+            losses = losses.lerp(teacher_losses / same_question.sum(dim=1, keepdim=True), self.teacher_weight)
+        return targets.weight * losses.sum(dim=0)
+
+
+def _with_other_windows(logits: Tensor, same_question: Tensor) -> Tensor:
+    """Return logits whose softmax in each window is the softmax over all the windows of its question.
+
+    A last slot stands for the tokens of the other windows. Slot 0 is that of the window that is surest to hold the
+    answer, as it is when a reader decides whether to abstain.
+    """
+    lowest = torch.finfo(logits.dtype).min  # in place of -inf, whose gradient would be NaN
+    is_other = same_question & ~torch.eye(len(logits), dtype=torch.bool, device=logits.device)
+    window_totals = logits[:, 1:].clamp(min=lowest).logsumexp(dim=1)
+    other_windows = torch.where(is_other[:, :, None], window_totals, lowest).logsumexp(dim=1, keepdim=True)
+    other_windows = torch.where(is_other.any(dim=1)[:, None, None], other_windows, -torch.inf)
+
+    surest = torch.where(same_question, logits[:, 0].sum(dim=1), torch.inf).argmin(dim=1)
+    return torch.cat([logits[:, :1].index_select(0, surest), logits[:, 1:], other_windows], dim=1)
+
+
+def _shares_of_question(labels: Tensor, same_question: Tensor) -> Tensor:
+    """Return each window's share of its question's loss. Windows without the answer have none, unless all are."""
+    has_answer = labels[:, 0] > 0
+    counts = has_answer | ~(same_question & has_answer).any(dim=1)
+    return counts / (same_question & counts).sum(dim=1)
 
 
 def likeliest_answer(logits: Tensor, answers: Tensor) -> Tensor:
@@ -60,8 +88,16 @@ def likeliest_answer(logits: Tensor, answers: Tensor) -> Tensor:
     return answers.gather(1, best[:, None, None].expand(-1, 1, 2))[:, 0]
 
 
-def span_loss(logits: Tensor, labels: Tensor, padded_to: int | None = None, distance_weight: float = 0.0) -> Tensor:
-    """Return the cross-entropy of the start and of the end against `labels` [B, 2], summed over the batch, [2].
+def span_loss(
+    logits: Tensor,
+    labels: Tensor,
+    padded_to: int | None = None,
+    distance_weight: float = 0.0,
+    same_question: Tensor | None = None,
+) -> Tensor:
+    """Return the cross-entropy of the start and of the end against `labels`, both [B, 2].
+
+    `same_question`, [B, B], says which windows share a softmax. By default each has its own.
 
     `padded_to` reproduces Hicks's bilinear model, which masks only after the loss: padding up to that length competes
     with the real tokens in the softmax. All padding has the logit of slot 0, so counting that slot once for each
@@ -73,14 +109,15 @@ def span_loss(logits: Tensor, labels: Tensor, padded_to: int | None = None, dist
         real_tokens = (logits[:, 1:, :1] > -torch.inf).sum(dim=1, keepdim=True)
         padding = (padded_to - real_tokens).clamp(min=1)
         logits = torch.cat([logits[:, :1] + padding.log(), logits[:, 1:]], dim=1)
-    losses = F.cross_entropy(logits, labels, reduction="none")
+    shared_logits = logits if same_question is None else _with_other_windows(logits, same_question)
+    losses = F.cross_entropy(shared_logits, labels, reduction="none")
     if distance_weight:
         losses = losses + distance_weight * _expected_distance(logits, labels)
-    return losses.sum(dim=0).view(rounds, 2).mean(dim=0)
+    return losses.unflatten(1, (rounds, 2)).mean(dim=1)
 
 
 def distillation_loss(logits: Tensor, teacher_slots: Tensor, teacher_logits: Tensor) -> Tensor:
-    """Return the cross-entropy against the teacher's softened distribution over its top K slots, [2].
+    """Return the cross-entropy against the teacher's softened distribution over its top K slots, [B, 2].
 
     `teacher_slots` and `teacher_logits` are both [B, K, 2].
     """
@@ -89,7 +126,7 @@ def distillation_loss(logits: Tensor, teacher_slots: Tensor, teacher_logits: Ten
     student_log_probs = student_log_probs.gather(1, teacher_slots.repeat(1, 1, rounds))
     teacher_probs = (teacher_logits / _DISTILLATION_TEMPERATURE).softmax(dim=1).repeat(1, 1, rounds)
     losses = -teacher_probs * student_log_probs
-    return _DISTILLATION_TEMPERATURE**2 * losses.sum(dim=(0, 1)).view(rounds, 2).mean(dim=0)
+    return _DISTILLATION_TEMPERATURE**2 * losses.sum(dim=1).unflatten(1, (rounds, 2)).mean(dim=1)
 
 
 def _expected_distance(logits: Tensor, labels: Tensor) -> Tensor:

@@ -16,6 +16,7 @@ DEFAULT_BATCH_TOKENS = 2048
 # A few hundred questions make too few full batches to learn from, so they get smaller batches and more epochs.
 _MIN_BATCHES_PER_EPOCH = 32
 _MIN_BATCH_TOKENS = 512
+_MIN_QUESTIONS_PER_BATCH = 4  # on average. A question on a long document has several windows.
 _MIN_STEPS = 400
 _MAX_EPOCHS = 5
 # A trained model has only the ways of the labels to learn. More passes over them teach it their mistakes.
@@ -62,6 +63,7 @@ class Schedule:
         settings: TrainSettings,
         *,
         epoch_tokens: int,
+        questions: int,
         parameters: int,
         warm_start: bool = False,
         on_cuda: bool = False,
@@ -77,8 +79,9 @@ class Schedule:
             default_batch = max(epoch_tokens // _MIN_CUDA_BATCHES_PER_EPOCH, DEFAULT_BATCH_TOKENS)
             default_batch = min(default_batch, defaults.cuda_batch_tokens)
         smallest_batch = _MIN_WARM_START_BATCH_TOKENS if warm_start else _MIN_BATCH_TOKENS
+        smallest_batch = max(smallest_batch, _MIN_QUESTIONS_PER_BATCH * epoch_tokens // questions)
         largest_batch = max(epoch_tokens // _MIN_BATCHES_PER_EPOCH, smallest_batch)
-        self.batch_tokens = min(settings.batch_tokens or default_batch, largest_batch)
+        self.batch_tokens = min(settings.batch_tokens or max(default_batch, smallest_batch), largest_batch)
 
         self.base_rate = defaults.rate * math.sqrt(max(self.batch_tokens / DEFAULT_BATCH_TOKENS, 1))
         self.max_rate = defaults.warm_start_rate if warm_start else defaults.max_rate

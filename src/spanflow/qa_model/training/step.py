@@ -17,7 +17,7 @@ from torch import Tensor
 
 from spanflow.qa_model import devices
 from spanflow.qa_model.data.tokens import Ints
-from spanflow.qa_model.data.windows import Windows, fill_batches, share_leftover
+from spanflow.qa_model.data.windows import Windows
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.models import SpanModel, Transformer
 from spanflow.qa_model.models.packing import Shape
@@ -85,9 +85,8 @@ class TrainStep:
         A CUDA graph pays for its largest batch at every step, so there `batch_tokens` is a hard limit.
         """
         if self.capturable:
-            batches = fill_batches(rng.permutation(len(self.windows)), self.lengths, batch_tokens)
-            return share_leftover(batches, self.lengths)
-        return self.windows.make_batches(self.model.layout, batch_tokens, rng)
+            return self.windows.full_batches(self.lengths, batch_tokens, rng)
+        return self.windows.training_batches(self.model.layout, batch_tokens, rng)
 
     def step(self, rows: Ints, config: StepConfig) -> Tensor:
         """Take one step, and return the start loss, the end loss and the gradient norm, [3]."""
@@ -140,15 +139,16 @@ class TrainStep:
         self.model.zero_grad()
 
     def _shard(self, rows: Ints) -> tuple[Ints, float]:
-        """Return this rank's rows, and the weight of each in the loss. Every rank gets about as many tokens."""
-        lengths = self.lengths[rows]
+        """Return this rank's rows, and each question's weight in the loss. Every rank gets about as many tokens."""
+        by_question = self.windows.take(rows).by_question()
+        lengths = np.add.reduceat(self.lengths[rows], by_question.bounds[:-1])
         ends = np.cumsum(lengths)
         midpoints = ends - lengths / 2
         owners = midpoints * distributed.world_size() // ends[-1]
-        shard = rows[owners == distributed.rank()]
+        shard = rows[np.repeat(owners, by_question.lengths) == distributed.rank()]
         if len(shard) == 0:  # this rank must still have gradients to exchange, so it runs one window at no weight
             return rows[:1], 0.0
-        return shard, 1 / len(rows)
+        return shard, 1 / len(by_question)
 
     def _backprop_mode(self, config: StepConfig) -> AbstractContextManager[None]:
         if config.sample_backprop and self.cpu_transformer and self.cpu_transformer.known_family:
@@ -157,15 +157,18 @@ class TrainStep:
 
     def _accumulate_gradients(self, rows: Ints, weight: float, crop: bool) -> Tensor:
         """Compute the gradients, and return the start and end loss. Out of memory, retry in smaller micro-batches."""
+        by_question = self.windows.take(rows).by_question()
+        questions = np.arange(len(by_question))
         while True:
             self.model.zero_grad(set_to_none=not self.captured)  # a graph needs the gradients to stay where they are
-            micro_batches = np.array_split(rows, min(self.micro_batches, len(rows)))
+            parts = np.array_split(questions, min(self.micro_batches, len(questions)))
+            micro_batches = [rows[by_question.joined(part)] for part in parts]
             try:
                 losses = [self._forward_backward(part, weight, crop) for part in micro_batches]
                 return torch.stack(losses).sum(dim=0)
             except torch.OutOfMemoryError:
-                if len(micro_batches) == len(rows):
-                    raise SpanflowError("One window alone does not fit in GPU memory: lower filter.passage.") from None
+                if len(micro_batches) == len(questions):
+                    raise SpanflowError("One question does not fit in GPU memory: lower filter.passage.") from None
             self.micro_batches *= 2
             log.warning("A batch did not fit in memory. From now on each is split into %d parts.", self.micro_batches)
 
@@ -188,7 +191,8 @@ class TrainStep:
         if crop:
             step_seed = torch.initial_seed() % 2**32  # differs at each step, so each epoch crops a window differently
             batch, slots = self._cropper(batch, slots, seeds=rows.astype(np.int64) + step_seed)
-        return batch, Targets(slots.astype(np.int64), teacher_logits, np.array(weight, np.float32))
+        questions = self.windows.question[rows].astype(np.int64) + 1
+        return batch, Targets(slots.astype(np.int64), teacher_logits, questions, np.array(weight, np.float32))
 
     @cached_property
     def _cropper(self) -> Cropper:

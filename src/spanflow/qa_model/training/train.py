@@ -162,7 +162,7 @@ def new_model(data: PreparedData, settings: Settings, init_from: Path | None = N
 def _reader_config(data: PreparedData, settings: Settings, init_from: Path | None) -> ReaderConfig:
     """How the model will read. Caps that come from the lengths of a few labels never narrow those of the start."""
     config = ReaderConfig.from_dict(read_json(data.filtered / "reading.json"))
-    config = replace(config, decoder=settings.model.decoder)
+    config = replace(config, decoder=settings.model.decoder, read_tokens=settings.model.read_tokens)
     if not init_from:
         return config
     start = BundleMetadata.load(init_from).reader_config
@@ -178,7 +178,9 @@ def _sample(folder: Path, rows: Ints, count: int) -> QuestionSet:
     """Up to `count` of these rows of the question set in `folder`, at random."""
     if count <= 0:
         return QuestionSet([])
-    return QuestionSet.read(folder).take(np.random.default_rng(0).permutation(rows)[:count].tolist())
+    questions = QuestionSet.read(folder)
+    rows = rows[rows < len(questions)]  # the rest are the later parts of their answers
+    return questions.take(np.random.default_rng(0).permutation(rows)[:count].tolist())
 
 
 def _has_unanswerable(windows: Windows, labels: Ints) -> bool:

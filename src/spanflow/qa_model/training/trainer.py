@@ -26,6 +26,7 @@ from spanflow.qa_model.data.tokens import Ints
 from spanflow.qa_model.data.windows import Windows
 from spanflow.qa_model.devices import seed_generators
 from spanflow.qa_model.errors import SpanflowError
+from spanflow.qa_model.evaluation.metrics import SquadScores
 from spanflow.qa_model.inference.reader import Reader
 from spanflow.qa_model.models import SpanModel
 from spanflow.qa_model.reader_config import ReaderConfig
@@ -145,10 +146,12 @@ class Trainer:
             soft_targets=soft_targets,
         )
         self.window_tokens = windows.tokens()
-        self.validation_tokens = sum(map(len, validation.contexts)) / _CHARACTERS_PER_TOKEN
+        passage_tokens = [len(context) / _CHARACTERS_PER_TOKEN for context in validation.contexts]
+        self.validation_tokens = np.minimum(passage_tokens, reader_config.read_tokens or math.inf).sum()
         self.schedule = Schedule(
             settings,
             epoch_tokens=int(self.window_tokens.sum()),
+            questions=len(windows.by_question()),
             parameters=model.num_parameters(),
             warm_start=warm_start is not None,
             on_cuda=model.device.type == "cuda",
@@ -228,8 +231,7 @@ class Trainer:
         """The F1 of the `candidate` that is loaded, on the validation questions and these together."""
         if not questions:
             return candidate["f1"]
-        reader = Reader(self.model, self.reader_config)
-        scores, _ = distributed.broadcast_from_rank0(lambda: validate(reader, questions))
+        scores, _ = self._validate_on(questions)
         return fmean([candidate["f1"], scores.mean_f1], weights=[len(self.validation), len(questions)])
 
     def _set_up(self) -> None:
@@ -338,10 +340,14 @@ class Trainer:
 
     def _score(self, step: int, trained_share: float = 1.0) -> tuple[Candidate, float]:
         """Validate the weights that the model has now. Return them as a candidate, and their exact match."""
-        reader = Reader(self.model, self.reader_config)
-        scores, fitted = distributed.broadcast_from_rank0(lambda: validate(reader, self.validation))
+        scores, fitted = self._validate_on(self.validation)
         candidate = Candidate(step=step, trained_share=trained_share, f1=scores.mean_f1, reader_config=asdict(fitted))
         return candidate, scores.mean_exact_match
+
+    def _validate_on(self, questions: QuestionSet) -> tuple[SquadScores, ReaderConfig]:
+        """Every rank reads its share of the windows, so none of them waits for long."""
+        result = validate(Reader(distributed.SharedScorer(self.model), self.reader_config), questions)
+        return distributed.broadcast_from_rank0(lambda: result)
 
     def _validate(self) -> Candidate:
         """Score the model, keep its weights if they are the best so far, and decide whether to stop early."""

@@ -48,6 +48,19 @@ def test_a_long_document_gives_two_answerless_windows_per_question_and_its_token
     assert python_bytes + arrow_bytes < windows.passages.lengths.sum()  # in memory, each token would take four bytes
 
 
+def test_training_takes_one_window_with_the_answer_and_the_likeliest_of_those_without(prepared):
+    articles = [article(number, words=3000) for number in range(30)]
+    for one in articles:
+        one["paragraphs"][0]["context"] += " ball" * 300 + " Which colour is not said."
+    job = prepared("tiny", articles)
+    windows, labels = read_windows(job.tokenized, job.filtered, question_tokens=64)
+
+    assert windows.length.max() == 256
+    assert np.bincount(windows.question, weights=labels[:, 0] > 0).tolist() == [1] * prepared.facts["kept_questions"]
+    is_last = windows.offset + windows.length == windows.passages.lengths[windows.passage]
+    assert set(windows.question[is_last]) == set(windows.question)
+
+
 def count_questions_on_long_passages(folder):
     return sum(len(passage) > 1000 for passage in QuestionSet.read(folder).contexts)
 

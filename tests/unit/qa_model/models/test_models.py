@@ -56,7 +56,7 @@ def test_bilinear_gives_the_loss_of_hicks_equations_on_a_padded_passage(row):
     padded = F.pad(alpha[:, None] * c, (0, 0, 0, 750 - len(c)))
     logits = torch.cat([head.outer(head.inner(padded)) for head in (model.start, model.end)], dim=1)
     expected = F.cross_entropy(logits.T, torch.tensor([2, 4]), reduction="none")
-    torch.testing.assert_close(span_loss(model(BATCH)[[row]], torch.tensor([[3, 5]]), padded_to=750), expected)
+    torch.testing.assert_close(span_loss(model(BATCH)[[row]], torch.tensor([[3, 5]]), padded_to=750)[0], expected)
 
 
 @pytest.mark.parametrize("row", range(3))
@@ -124,7 +124,7 @@ def test_the_distance_loss_costs_a_far_guess_more_than_a_near_one_and_never_more
     def added(guess):
         logits = torch.zeros(1, 400, 2).index_fill(1, torch.tensor(guess), 20)
         labels = torch.tensor([[10, 10]])
-        return float((span_loss(logits, labels, distance_weight=0.5) - span_loss(logits, labels))[0])
+        return float((span_loss(logits, labels, distance_weight=0.5) - span_loss(logits, labels))[0, 0])
 
     assert added(10) == pytest.approx(0, abs=1e-4) and 0.05 < added(11) < added(20) < added(399) < 0.5
 

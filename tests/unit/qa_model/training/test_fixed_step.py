@@ -31,10 +31,10 @@ from tests.support.runs import ctrl_c_at_step_7, on_sigint, same_weights, traine
 SHAPE = Shape(tokens=128, sequences=9, longest=32)
 BATCH = Batch([np.arange(5, 9), np.arange(9, 11), np.arange(3, 9)], [np.arange(10, 17), np.arange(20, 42)], [0, 1, 0])
 LABELS = np.array([[2, 4], [20, 22], [0, 0]])
-TARGETS = Targets(LABELS[:, None], np.zeros((3, 0, 2), np.float32), np.array(1 / 3, np.float32))
+TARGETS = Targets(LABELS[:, None], np.zeros((3, 0, 2), np.float32), np.array([1, 2, 3]), np.array(1 / 3, np.float32))
 SMALL = (
     Batch([np.arange(5, 6)], [np.arange(10, 13)], [0]),
-    Targets(np.array([[[1, 1]]]), TARGETS.teacher_logits[:1], np.ones((), np.float32)),
+    Targets(np.array([[[1, 1]]]), TARGETS.teacher_logits[:1], TARGETS.questions[:1], np.ones((), np.float32)),
 )
 PLAIN = Loss()
 
@@ -82,7 +82,8 @@ def test_filler_adds_nothing_to_any_kind_of_loss():
     model = Transformer(*without_dropout("bert"))
     loss = Loss(padded_to=40, distance_weight=0.5, teacher_weight=0.3)
     teachers = np.array([[[1, 2], [3, -np.inf]]] * 3, np.float32)
-    targets = Targets(np.concatenate([LABELS[:, None], [[[1, 2], [0, 0]]] * 3], axis=1), teachers, TARGETS.weight)
+    slots = np.concatenate([LABELS[:, None], [[[1, 2], [0, 0]]] * 3], axis=1)
+    targets = TARGETS._replace(slots=slots, teacher_logits=teachers, questions=np.array([1, 2, 2]))
     expected = loss(model(BATCH), Targets(*map(torch.from_numpy, targets)))
     norm = torch.nn.utils.get_total_norm(torch.autograd.grad(expected.sum(), model.parameters()))
     torch.testing.assert_close(fixed_step(model, loss).step(BATCH, targets), torch.cat([expected, norm[None]]))

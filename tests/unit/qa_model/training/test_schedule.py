@@ -11,7 +11,7 @@ ALL_SET = {"batch_tokens": 999, "learning_rate": 0.5, "epochs": 3, "compile": Tr
 
 def test_the_rate_warms_up_and_decays_within_whichever_budget_ends_first():
     settings = TrainSettings(max_steps=100, max_minutes=1, learning_rate=1.0)
-    schedule = Schedule(settings, epoch_tokens=10**6, parameters=1)
+    schedule = Schedule(settings, epoch_tokens=10**6, questions=10**5, parameters=1)
     assert schedule.fraction_done(step=50, steps_per_epoch=7, seconds=6) == 0.5
     assert schedule.fraction_done(step=10, steps_per_epoch=7, seconds=30) == 0.5
     assert schedule.fraction_done(step=10, steps_per_epoch=7, seconds=90) == 1
@@ -22,7 +22,7 @@ def test_the_rate_warms_up_and_decays_within_whichever_budget_ends_first():
 def test_only_a_run_that_is_short_of_time_takes_shortcuts():
     def config(step, seconds, parameters=1, **changes):
         settings = TrainSettings(**{"max_steps": 1000, "max_minutes": 1, "decay": "none"} | changes)
-        schedule = Schedule(settings, epoch_tokens=10**6, parameters=parameters)
+        schedule = Schedule(settings, epoch_tokens=10**6, questions=10**5, parameters=parameters)
         return schedule.step_config(step, steps_per_epoch=100, seconds=seconds)
 
     assert config(step=500, seconds=29) == StepConfig(1e-4)
@@ -37,7 +37,7 @@ def test_only_a_run_that_is_short_of_time_takes_shortcuts():
 
 @pytest.mark.parametrize(("minutes", "tokens", "has_time"), [(10, 1e5, True), (10, 2e6, False), (None, 2e6, True)])
 def test_a_budget_in_minutes_is_not_spent_on_validating_long_documents(minutes, tokens, has_time):
-    schedule = Schedule(TrainSettings(max_minutes=minutes), epoch_tokens=10**7, parameters=10**7)
+    schedule = Schedule(TrainSettings(max_minutes=minutes), epoch_tokens=10**7, questions=10**5, parameters=10**7)
     assert schedule.has_time_to_validate(tokens, step=300, seconds=100) == has_time
 
 
@@ -57,9 +57,14 @@ def test_what_is_unset_suits_the_device_and_the_data(
     tokens, parameters, on_cuda, changes, batch, rate, epochs, compiled
 ):
     settings = TrainSettings(decay="none", warmup=0, **changes)
-    schedule = Schedule(settings, epoch_tokens=tokens, parameters=parameters, on_cuda=on_cuda)
+    schedule = Schedule(settings, epoch_tokens=tokens, questions=tokens // 160, parameters=parameters, on_cuda=on_cuda)
     steps_per_epoch = tokens // batch
     assert schedule.batch_tokens == batch
     assert schedule.total_steps(steps_per_epoch) == epochs * steps_per_epoch
     assert schedule.step_config(1, steps_per_epoch, seconds=0).learning_rate == pytest.approx(rate, rel=0.01)
     assert schedule.worth_compiling(steps_per_epoch) == compiled
+
+
+def test_a_batch_has_room_for_a_few_questions_on_long_documents():
+    schedule = Schedule(TrainSettings(), epoch_tokens=840_000, questions=1000, parameters=1, warm_start=True)
+    assert schedule.batch_tokens == 4 * 840

@@ -13,7 +13,7 @@ from spanflow import Reader
 from spanflow.qa_model.bundle import BundleMetadata
 from spanflow.qa_model.data.dataset import read_other_answers, read_windows
 from spanflow.qa_model.data.tokens import Ragged
-from spanflow.qa_model.data.windows import Windows, fill_batches, share_leftover
+from spanflow.qa_model.data.windows import Windows
 from spanflow.qa_model.settings import TrainSettings
 from spanflow.qa_model.training import replay, selection
 from spanflow.qa_model.training.loss import likeliest_answer
@@ -167,7 +167,9 @@ def test_a_corrected_label_is_new_however_its_passage_is_cut():
 
 @pytest.mark.parametrize(("labels", "epochs"), [(20, 5), (50, 3), (200, 2), (20_000, 2)])
 def test_a_warm_start_takes_few_epochs(labels, epochs):
-    schedule = Schedule(TrainSettings(), epoch_tokens=205 * labels, parameters=82_000_000, warm_start=True)
+    schedule = Schedule(
+        TrainSettings(), epoch_tokens=205 * labels, questions=labels, parameters=82_000_000, warm_start=True
+    )
     steps_per_epoch = 205 * labels // schedule.batch_tokens
     assert schedule.total_steps(steps_per_epoch) == epochs * steps_per_epoch
 
@@ -176,12 +178,10 @@ def test_a_warm_start_takes_few_epochs(labels, epochs):
 def test_no_batch_is_a_leftover_of_one_window(lengths, limit):
     lengths = np.array(lengths)
     rows = np.arange(len(lengths))
-    filled = share_leftover(fill_batches(rows, lengths, limit), lengths)
-    assert np.concatenate(filled).tolist() == rows.tolist()
-    assert all(len(batch) > 1 and lengths[batch].sum() <= limit for batch in filled)
-
-    windows = Windows(Ragged.of([[]]), Ragged.of([range(40)]), rows * 0, rows * 0, rows * 0, lengths, 64)
-    assert all(len(batch) > 1 for batch in windows.make_batches("packed", limit, np.random.default_rng(0)))
+    windows = Windows(Ragged.of([[]] * len(rows)), Ragged.of([range(40)]), rows, rows * 0, rows * 0, lengths, 64)
+    full = windows.full_batches(lengths, limit, np.random.default_rng(0))
+    assert all(len(batch) > 1 and lengths[batch].sum() <= limit for batch in full)
+    assert all(len(batch) > 1 for batch in windows.training_batches("packed", limit, np.random.default_rng(0)))
 
 
 @pytest.mark.parametrize(
