@@ -43,6 +43,7 @@ class Workspace(BaseModel):
     store: str | None = None  # a copy of the cache that workers share, such as s3://bucket/cache
     mirror: str | None = None  # where to get SQuAD
     webhook: SecretStr | None = None
+    serve_token: SecretStr | None = None  # what callers of `spanflow serve` must send
     torchrun: str | None = None  # its arguments
     device: str = "auto"
     offload_seconds: float = 60  # inference that would take longer on this CPU goes to the gpu pool

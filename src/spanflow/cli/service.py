@@ -10,11 +10,28 @@ from spanflow.cli import output
 from spanflow.cli.answering import MinScore
 from spanflow.cli.options import MODEL_HELP, Abstain, Json, ModelArgument, Name
 from spanflow.cli.output import Result
+from spanflow.qa_model.errors import SpanflowError
 
 
 def serve(
     model: Annotated[str, Argument(metavar="[MODEL]", help=MODEL_HELP)] = "champion",
-    host: Annotated[str, Option(help="The address to listen on. The server has no authentication.")] = "127.0.0.1",
+    docs: Annotated[
+        list[str] | None,
+        Option(metavar="SRC", help="Documents, from which a question with no context is answered. Repeatable."),
+    ] = None,
+    log: Annotated[
+        Path | None,
+        Option(metavar="FOLDER", help="Keep requests, answers and feedback here, as a source for other commands."),
+    ] = None,
+    log_size: Annotated[
+        int, Option(min=20, metavar="MB", help="Past this size the oldest requests are deleted. Feedback never is.")
+    ] = 1000,
+    host: Annotated[
+        str, Option(help="The address to listen on. Any but loopback needs a token, in SPANFLOW_SERVE_TOKEN.")
+    ] = "127.0.0.1",
+    no_token: Annotated[
+        bool, Option("--no-token", help="Listen beyond loopback with no token, as behind a proxy that checks callers.")
+    ] = False,
     port: Annotated[int, Option(min=1, max=65535, help="The port to listen on.")] = 5001,
     every: Annotated[
         float, Option(min=0.1, metavar="SECONDS", help="How often to check whether the alias names another version.")
@@ -26,24 +43,41 @@ def serve(
 ) -> None:
     """Serve a model over HTTP.
 
-    The API is that of `mlflow models serve`. If MODEL is an alias, such as champion, the server follows promotions and
-    rollbacks without a restart.
+    POST /invocations is that of `mlflow models serve`. If MODEL is an alias, such as champion, the server follows
+    promotions and rollbacks without a restart. With --log, POST /feedback confirms or corrects an answer, and
+    `train --data FOLDER/feedback` learns from that.
     """
-    import uvicorn
-
     from spanflow.flows.loopback import LOOPBACK_NAMES, LoopbackOnly
     from spanflow.flows.ports import listener
-    from spanflow.tasks.serving.server import serving_app
+    from spanflow.tasks.serving.server import Server, serving_app
+    from spanflow.workspace import Workspace
 
+    secret = Workspace().serve_token
+    token = secret.get_secret_value().strip() if secret else ""
+    is_local = host in LOOPBACK_NAMES
+    if not (token or is_local or no_token):
+        raise SpanflowError(
+            f"Anyone who can reach {host} could use this server. Set SPANFLOW_SERVE_TOKEN to a secret that callers "
+            "must send, or give --no-token."
+        )
     with (
         listener(port, option="--port", host=host) as socket,
-        serving_app(model, name, every=every, abstain=abstain, min_score=min_score) as (app, served_model),
+        serving_app(
+            model,
+            name,
+            every=every,
+            abstain=abstain,
+            min_score=min_score,
+            token=token,
+            docs=docs or (),
+            log=log and log.expanduser(),
+            log_bytes=log_size * 10**6,
+        ) as app,
     ):
-        result = served_model.describe() | {"url": f"http://{host}:{port}/invocations"}
-        output.emit(result, as_json, _show_server)
-        guarded_app = LoopbackOnly(app) if host in LOOPBACK_NAMES else app
-        server = uvicorn.Server(uvicorn.Config(guarded_app, log_level="warning"))
-        server.run(sockets=[socket])
+        address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        output.emit(app.follower.served.describe() | {"url": f"http://{address}/invocations"}, as_json, _show_server)
+        guarded = LoopbackOnly(app.router) if is_local and not token else app.router
+        Server(guarded, app.admission).run(sockets=[socket])
 
 
 def _show_server(result: Result) -> None:

@@ -11,7 +11,7 @@ HOST = "127.0.0.1"
 def listener(port: int = 0, option: str = "", host: str = HOST) -> socket.socket:
     """A listening socket, by default on any free port. `option` is the flag with which the user chooses another."""
     try:
-        server = socket.create_server((host, port))
+        server = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
             raise SpanflowError(f"Port {port} is taken. Choose another with {option}.") from None

@@ -1,1 +1,1 @@
-"""Serving a model through MLflow: the stored pyfunc, and the server behind `spanflow serve`."""
+"""Serving a model: the pyfunc that each version stores, and the server behind `spanflow serve`."""
