@@ -12,6 +12,7 @@ MODEL_HELP = (
     "or hf:NAME for a Hugging Face question-answering model."
 )
 SOURCE_HELP = "A file, a folder, a glob, a URL, hf:NAME for a Hugging Face data set, or squad, squad-v2 or sample."
+DOCS_HELP = "A file, a folder, a glob or a URL, with text, Markdown, HTML, PDF or Word files. Repeatable."
 _NAME_HELP = "The registered model's name in MLflow."
 
 Json = Annotated[
@@ -28,8 +29,13 @@ Abstain = Annotated[
         help="Let an hf: model give no answer. A model that spanflow trained decides by its own threshold.",
     ),
 ]
+ReadAll = Annotated[
+    bool,
+    Option("--read-all", help="Read every window of a long passage, not only those that rank highest. It is slower."),
+]
 
 # Choosing data.
+Docs = Annotated[list[str] | None, Option(metavar="SRC", help=f"Documents to find the answers in. {DOCS_HELP}")]
 Data = Annotated[list[str] | None, Option(metavar="SRC", help=f"Labelled questions. {SOURCE_HELP} Repeatable.")]
 Eval = Annotated[
     list[str] | None,

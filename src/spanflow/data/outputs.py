@@ -13,12 +13,32 @@ from spanflow.qa_model.files import atomic_write
 
 
 @contextmanager
-def destination(out: str, sources: Sequence[str]) -> Iterator[Path]:
-    """Yield a temporary file to write, which becomes `out` if the block succeeds. `out` may not be in `sources`."""
+def destination(out: str, sources: Sequence[str], replace: bool = True) -> Iterator[Path]:
+    """Yield a temporary file to write, which becomes `out` if the block succeeds. `out` may not be in `sources`.
+
+    Without `replace`, `out` may not exist, when the block starts or when it ends.
+    """
     _require_outside_sources(out, sources)
+    if not replace:
+        _require_absent(out)
     writer = _remote_destination(out) if "://" in out else _local_destination(out)
     with writer as tmp:
         yield tmp
+        if not replace:
+            _require_absent(out)
+
+
+def _require_absent(out: str) -> None:
+    if "://" in out:
+        import fsspec
+
+        with wrap_remote_errors(out, verb="write"):
+            file_system, remote_path = fsspec.url_to_fs(out, use_listings_cache=False)
+            exists = file_system.exists(remote_path)
+    else:
+        exists = Path(out).expanduser().exists()
+    if exists:
+        raise SpanflowError(f"{out} already exists, and may hold someone's work. Choose another name.", address=out)
 
 
 @contextmanager

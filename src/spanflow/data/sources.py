@@ -12,6 +12,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -26,18 +27,48 @@ from spanflow.workspace import Workspace
 
 _HTTP_SCHEMES = ("http://", "https://")
 _DOWNLOAD_ATTEMPTS = 3
+_SETTLED_SECONDS = 2  # the coarsest clock of any file system
+MAY_BE_EMPTY = ".may-be-empty"  # marks a folder that is yet to be filled, such as a server's feedback
 _SAVED_SPLITS_FILE = "dataset_dict.json"
 # What the `datasets` library keeps beside its data.
 _DATASETS_OWN_FILES = (_SAVED_SPLITS_FILE, "dataset_infos.json", "dataset_info.json", "state.json", "cache-*.arrow")
 
 
 @dataclass(frozen=True)
+class FileKind:
+    """Which files a folder or a glob stands for."""
+
+    noun: str  # for messages
+    suffixes: tuple[str, ...]
+    also_listed: tuple[str, ...] = ()  # so that the user can be told that they are not read
+
+    def has(self, name: str) -> bool:
+        """Whether it has such a suffix, and is not hidden, an Office `~$` lock, or the bookkeeping of `datasets`."""
+        hidden = any(part.startswith((".", "~$")) for part in name.split("/"))
+        bookkeeping = any(fnmatchcase(name.rpartition("/")[2], pattern) for pattern in _DATASETS_OWN_FILES)
+        return name.lower().endswith(self.suffixes + self.also_listed) and not hidden and not bookkeeping
+
+
+_DATA = FileKind("data files", SUFFIXES)
+
+
+@dataclass(frozen=True)
 class SourceFile:
-    """One data file, on this machine or at a URL."""
+    """One file, on this machine or at a URL."""
 
     name: str  # for messages and to tell the format; it never includes a host, or a folder above the source
     location: Path | str = field(repr=False)  # a URL can hold a credential
     sha256: str | None = None  # the checksum that it must have, if it is pinned
+    revision: str | None = None  # what its store says of it, such as its ETag
+
+    def stamp(self) -> str | None:
+        """A text that changes whenever the content does, found without reading it. None if there is no telling."""
+        if not isinstance(self.location, Path):
+            return self.sha256 or self.revision
+        status = self.location.stat()
+        if abs(time.time() - status.st_ctime) < _SETTLED_SECONDS:  # it could change again and keep its times
+            return None
+        return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
 
     def fetch(self, folder: Path) -> Path:
         """Copy or download the file into `folder`, and verify its checksum."""
@@ -58,6 +89,9 @@ class SourceFile:
         if isinstance(self.location, Path):
             self._verify_checksum(self.location)
             return self.location
+        return self.copy(scratch)
+
+    def copy(self, scratch: str) -> Path:
         return self.fetch(Path(tempfile.mkdtemp(dir=scratch)))
 
     def _verify_checksum(self, path: Path) -> None:
@@ -69,23 +103,29 @@ class SourceFile:
             raise SpanflowError(message, address=str(self.location))
 
 
-def source_files(sources: Sequence[str], test: bool = False) -> list[SourceFile]:
+def source_files(sources: Sequence[str], test: bool = False, kind: FileKind = _DATA) -> list[SourceFile]:
     """List the files of these sources. A file that two sources both name is listed once.
 
     With `test`, SQuAD and hub data sets give their evaluation split in place of their training split.
     """
     by_location = {}
     for source in sources:
-        for file in _files_of(expand_env(source), test=test):
+        for file in _files_of(expand_env(source), test, kind):
             by_location[file.location] = file
+    if sources and not by_location:
+        raise _no_files_error(sources[0], kind)
     return list(by_location.values())
 
 
 @contextmanager
-def local_copies(sources: Sequence[str], test: bool = False) -> Iterator[Files]:
-    """Yield each file's name and local path. Downloads are deleted afterwards, for commands that cache nothing."""
+def local_copies(sources: Sequence[str], test: bool = False, frozen: bool = False) -> Iterator[Files]:
+    """Yield each file's name and local path. Downloads are deleted afterwards, for commands that cache nothing.
+
+    With `frozen`, files on this machine are copied too, so that they cannot change while a long job reads them.
+    """
     with tempfile.TemporaryDirectory() as scratch:
-        yield [(file.name, file.local(scratch)) for file in source_files(sources, test=test)]
+        get = SourceFile.copy if frozen else SourceFile.local
+        yield [(file.name, get(file, scratch)) for file in source_files(sources, test=test)]
 
 
 def own_test_set(sources: Sequence[str]) -> list[str]:
@@ -123,7 +163,7 @@ def wrap_remote_errors(url: str, verb: str = "read") -> Iterator[None]:
         raise SpanflowError(f"Cannot {verb} {url} ({type(error).__name__}: {error}).", address=url) from None
 
 
-def _files_of(source: str, test: bool) -> list[SourceFile]:
+def _files_of(source: str, test: bool, kind: FileKind) -> list[SourceFile]:
     if source == "sample":
         files = [SourceFile(catalogue.SAMPLE.name, catalogue.SAMPLE)]
     elif source in catalogue.SQUAD:
@@ -131,17 +171,25 @@ def _files_of(source: str, test: bool) -> list[SourceFile]:
     elif source.startswith(_HTTP_SCHEMES):
         files = [_http_file(source)]
     elif source.startswith("hf:") and "://" not in source:
-        files = _one_split(_remote_files(f"hf://datasets/{source.removeprefix('hf:')}"), test=test)
+        files = _remote_files(f"hf://datasets/{source.removeprefix('hf:')}", kind)
+        if kind is _DATA:
+            files = _one_split(files, test=test)
     elif is_path(source):
-        files = _local_files(source)
-        if (Path(source).expanduser() / _SAVED_SPLITS_FILE).is_file():
+        files = _local_files(source, kind)
+        if not files and (Path(source).expanduser() / MAY_BE_EMPTY).is_file():
+            return []
+        if kind is _DATA and (Path(source).expanduser() / _SAVED_SPLITS_FILE).is_file():
             files = _one_split(files, test=test)
     else:
-        files = _remote_files(source)
+        files = _remote_files(source, kind)
     if not files:
-        message = f"{source} has no data files. Their names must end in one of {', '.join(SUFFIXES)}."
-        raise SpanflowError(message, address=source)
+        raise _no_files_error(source, kind)
     return files
+
+
+def _no_files_error(source: str, kind: FileKind) -> SpanflowError:
+    message = f"{source} has no {kind.noun}. Their names must end in one of {', '.join(kind.suffixes)}."
+    return SpanflowError(message, address=source)
 
 
 def _squad_file(source: str, test: bool) -> SourceFile:
@@ -172,8 +220,8 @@ def _one_split(files: list[SourceFile], test: bool) -> list[SourceFile]:
     return [by_name[name] for name in split_of(by_name, test=test)]
 
 
-def _local_files(source: str) -> list[SourceFile]:
-    """A file, or the data files in a folder or matching a glob, leaving out the workspace's own."""
+def _local_files(source: str, kind: FileKind) -> list[SourceFile]:
+    """A file, or the files of this kind in a folder or matching a glob, leaving out the workspace's own."""
     path = Path(source).expanduser().absolute()
     if path.is_file():
         return [SourceFile(path.name, path)]
@@ -184,45 +232,44 @@ def _local_files(source: str) -> list[SourceFile]:
         root = next(folder for folder in path.parents if folder.is_dir())
         pattern = path.relative_to(root).as_posix()
     else:
-        built_in = ", ".join(catalogue.NAMES)
-        raise SpanflowError(f"There is no file or folder {path}. (The built-in sources are {built_in}.)")
+        built_in = f" (The built-in sources are {', '.join(catalogue.NAMES)}.)" if kind is _DATA else ""
+        raise SpanflowError(f"There is no file or folder {path}.{built_in}")
 
     home = Workspace().home
+    own_paths = tuple(f"{home / part}{os.sep}" for part in Workspace.OWN)
     # Unlike pathlib, the glob module follows links to folders.
     names = glob.glob(pattern, root_dir=root, recursive=True)  # noqa: PTH207
     by_real_path: dict[Path, SourceFile] = {}
     for name in sorted(names, key=lambda name: (name.count("/"), name)):  # a file that links also lead to counts once
         file = root / name
-        if not (file.is_file() and _is_data_file(name)):
+        if not (kind.has(name) and file.is_file()):
             continue
         real_path = file.resolve()
-        in_workspace = any(real_path.is_relative_to(home / part) for part in Workspace.OWN)
-        if not in_workspace:
+        if not f"{real_path}{os.sep}".startswith(own_paths):
             by_real_path.setdefault(real_path, SourceFile(name, file))
     return sorted(by_real_path.values(), key=lambda file: file.name)
 
 
-def _remote_files(url: str) -> list[SourceFile]:
-    """The data files at any URL that fsspec reads, such as s3://bucket/labels/ or hf://datasets/owner/name/*.json."""
+def _remote_files(url: str, kind: FileKind) -> list[SourceFile]:
+    """The files at any URL that fsspec reads, such as s3://bucket/labels/ or hf://datasets/owner/name/*.json."""
     with wrap_remote_errors(url):
         file_system, path = _open_file_system(url)
         if file_system.isfile(path):
-            return [SourceFile(PurePosixPath(path).name, url)]
-        matches = file_system.glob(path) if glob.has_magic(path) else file_system.find(path)
+            return [SourceFile(PurePosixPath(path).name, url, revision=_revision(file_system.info(path)))]
+        list_files = file_system.glob if glob.has_magic(path) else file_system.find
+        matches = list_files(path, detail=True)
     files = []
     for match in sorted(matches):
         root = os.path.commonpath([path, match])
         name = match.removeprefix(f"{root}/")
-        if _is_data_file(name):
-            files.append(SourceFile(name, file_system.unstrip_protocol(match)))
+        if kind.has(name):
+            files.append(SourceFile(name, file_system.unstrip_protocol(match), revision=_revision(matches[match])))
     return files
 
 
-def _is_data_file(name: str) -> bool:
-    """Whether it has a known suffix, and is not hidden, an Excel `~$` lock file, or the bookkeeping of `datasets`."""
-    hidden = any(part.startswith((".", "~$")) for part in PurePosixPath(name).parts)
-    bookkeeping = any(PurePosixPath(name).match(pattern) for pattern in _DATASETS_OWN_FILES)
-    return name.lower().endswith(SUFFIXES) and not hidden and not bookkeeping
+def _revision(details: dict[str, Any]) -> str | None:
+    """The checksum that a store lists for a file. S3, Google Cloud, Azure and the hub each have a name for it."""
+    return details.get("ETag") or details.get("etag") or details.get("blob_id")
 
 
 def _open_file_system(url: str) -> tuple[Any, str]:

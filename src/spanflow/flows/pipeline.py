@@ -1,4 +1,4 @@
-"""The flows that train, compare and predict. `retrain` is the whole pipeline, and the place to start reading."""
+"""The flows that train, compare and answer. `retrain` is the whole pipeline, and the place to start reading."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from prefect import flow
 from prefect.exceptions import TerminationSignal
 from prefect.states import Cancelled, State
 
-from spanflow import DEFAULT_NAME
+from spanflow import DEFAULT_NAME, EXTRACT_MIN_SCORE
 from spanflow.flows.config import Config, RunConfig, Sources, as_list, merge_config
 from spanflow.flows.context import announce_failure, flow_context, is_being_cancelled
 from spanflow.flows.summary import run_summary, stage_states
@@ -128,12 +128,11 @@ def compare(a: str | int, b: str | int, data: Sources | None = None, name: str =
         data: The questions. By default, B's test set.
         name: The name in MLflow's registry.
     """
-    from spanflow.tasks.commands.compare import compare
+    from spanflow.tasks.commands.compare import compare, headline
 
     with flow_context():
         summary, _ = compare(str(a), str(b), data=as_list(data), name=name, columns={}, offload=offload.evaluate)
-    low, high = summary["interval"]
-    verdict = f"B against A: **{summary['verdict']}**, {summary['delta_f1']:+.2f} F1 ({low:+.2f} to {high:+.2f})."
+    verdict = headline(summary)
     publish_artifact(
         "comparison", "Two models on the same questions", f"{verdict}\n\n[The report](<{summary['report']}>)"
     )
@@ -150,6 +149,7 @@ def predict(
     abstain: bool = False,
     settings: Overrides | None = None,
     min_score: float = 0.0,
+    docs: Sources | None = None,
 ) -> dict[str, Any]:
     """Answer files of questions, labelled or not.
 
@@ -162,6 +162,7 @@ def predict(
         abstain: Whether an hf: reader may give no answer. A version knows for itself.
         settings: Your own column names, such as "ingest.columns.context=Body".
         min_score: From 0 to 1. An answer that scores less is left empty.
+        docs: Documents to find the answers in: paths or URLs. The questions then need no passages.
     """
     from spanflow.tasks.commands.predict import predict
 
@@ -175,9 +176,50 @@ def predict(
             min_score=min_score,
             columns=column_overrides(settings),
             offload=offload.predict,
+            docs=as_list(docs),
         )
-    counts = {key: value for key, value in summary.items() if key != "errors"}
+    counts = {key: value for key, value in summary.items() if key not in ("errors", "unreadable")}
     publish_artifact("predictions", "What was answered", [counts])
     if summary["errors"]:
         publish_artifact("bad-rows", "The rows that could not be answered", summary["errors"])
+    _publish_unreadable(summary)
     return summary
+
+
+@flow(persist_result=False, on_failure=[announce_failure], on_crashed=[announce_failure])
+def extract(
+    docs: Sources,
+    fields: str | dict[str, str],
+    out: str,
+    model: str | int = "champion",
+    name: str = DEFAULT_NAME,
+    min_score: float = EXTRACT_MIN_SCORE,
+    read_all: bool = False,
+) -> dict[str, Any]:
+    """Make a table with a row for each document and a column for each field. Only what is new is read.
+
+    Args:
+        docs: The documents: paths or URLs.
+        fields: Each column's name and its question, or the path or URL of a YAML file that has them.
+        out: A path or an s3:// URL that ends in .xlsx, .csv, .tsv, .parquet or .jsonl.
+        model: A version, an alias or hf:NAME.
+        name: The name in MLflow's registry.
+        min_score: From 0 to 1. An answer that scores less is left blank.
+        read_all: Whether to read every window of a long document, and not only those that rank highest.
+    """
+    from spanflow.tasks.commands.extract import extract
+
+    with flow_context():
+        summary = extract(model, docs, fields, out, min_score, name, read_all)
+    filled = [
+        {"field": field, "filled": count, "of": summary["documents"]} for field, count in summary["filled"].items()
+    ]
+    publish_artifact("extracted", "How many documents gave each field", filled)
+    _publish_unreadable(summary)
+    return summary
+
+
+def _publish_unreadable(summary: dict[str, Any]) -> None:
+    rows = [{"file": file, "reason": reason} for file, reason in summary.get("unreadable", {}).items()]
+    if rows:
+        publish_artifact("unreadable-documents", "The documents that could not be read whole", rows)

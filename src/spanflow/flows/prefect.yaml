@@ -28,10 +28,11 @@ deployments:
     tags: [spanflow]
     work_pool: *cpu
     concurrency_limit: {limit: 1, collision_strategy: CANCEL_NEW}
-    # Paused until `spanflow deploy --config FILE` gives it something to retrain.
-    # `prefect deploy` resets it to this, and forgets that config.
-    schedules:
-      - {cron: "0 3 * * 1", timezone: UTC, slug: retrain, active: false}
+    # Its schedule and its config come from `spanflow deploy --config FILE`. These lines leave both as they are.
+    schedules: null
+    build:
+      - spanflow.flows.deploy.stored_parameters: {id: stored, name: retrain/scheduled}
+    parameters: {config: "{{ stored.config }}"}
 
   - name: gpu
     entrypoint: spanflow.flows.pipeline.train_on_gpu
@@ -50,6 +51,16 @@ deployments:
 
   - name: default
     entrypoint: spanflow.flows.pipeline.predict
+    tags: [spanflow]
+    work_pool: *cpu
+
+  - name: default
+    entrypoint: spanflow.flows.pipeline.extract
+    tags: [spanflow]
+    work_pool: *cpu
+
+  - name: default
+    entrypoint: spanflow.flows.labelling.suggest
     tags: [spanflow]
     work_pool: *cpu
 

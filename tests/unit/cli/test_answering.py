@@ -1,16 +1,14 @@
-"""The minimum score, long questions and extra columns, through `ask`, `predict`, `evaluate` and the served model."""
+"""The minimum score, long questions and extra columns, through `ask`, `predict` and `evaluate`."""
 
 import json
 
 import polars as pl
 import pytest
-from starlette.testclient import TestClient
 
 from spanflow import Reader, SpanflowError
 from spanflow.qa_model.inference.batch import BatchPredictor, Counts
 from spanflow.tasks.cache.local import StageOutput
 from spanflow.tasks.registry.model_ref import ModelRef
-from spanflow.tasks.serving.server import serving_app
 from spanflow.tasks.worker.inference_spec import InferenceSpec
 from tests.support.data import BUNDLES, write_lines
 
@@ -76,33 +74,3 @@ def test_predict_carries_extra_columns_through_and_overwrites_none(cli, tmp_path
     ]
     cli("predict", MODEL, "--data", data, "--out", tmp_path / "out.jsonl")
     assert [json.loads(line)["team"] for line in (tmp_path / "out.jsonl").read_text().splitlines()] == ["007", "red"]
-
-
-@pytest.fixture(scope="module")
-def post():
-    """Send a request to a server, in this process, that was started with a minimum score of 1."""
-    with serving_app(str(MODEL), "spanflow", every=5, abstain=False, min_score=1.0) as (app, _):
-        client = TestClient(app)
-        yield lambda **body: client.post("/invocations", json=body)
-
-
-def test_a_request_can_override_the_servers_minimum_score(post):
-    assert post(dataframe_records=[ASKED]).json()["predictions"][0]["answer"] == ""
-    assert post(dataframe_records=[ASKED], params={"top_k": 2}).json()["predictions"][0]["answer"] == ""
-    assert post(dataframe_records=[ASKED], params={"min_score": 0}).json()["predictions"][0]["answer"] != ""
-
-
-@pytest.mark.parametrize("form", ["inputs", "dataframe_records"])
-@pytest.mark.parametrize(
-    ("record", "message"),
-    [
-        ({"question": ["When?", "What?"], "context": ["In 1902.", "Rye."]}, "a record holds one question"),
-        (ASKED | {"context": " "}, "The passage is empty"),
-        (TOO_LONG, "reads at most 448"),
-    ],
-    ids=["lists", "empty", "long"],
-)
-def test_the_server_says_what_is_wrong_with_a_record(post, form, record, message):
-    response = post(**{form: [record]})
-    assert response.status_code == 400
-    assert message in response.text

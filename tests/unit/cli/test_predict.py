@@ -2,7 +2,6 @@
 
 import csv
 import json
-from dataclasses import asdict
 
 import polars as pl
 import pytest
@@ -11,6 +10,8 @@ from hypothesis import strategies as st
 
 from spanflow import Reader
 from spanflow.qa_model.data.formats.writers import WRITERS
+from spanflow.qa_model.inference.answer import as_record
+from spanflow.qa_model.inference.batch import BatchPredictor
 from tests.support.data import BUNDLES, article, colours, write_lines
 
 MODEL = BUNDLES / "int8"
@@ -54,7 +55,22 @@ def test_ids_and_order_are_kept_and_a_bad_row_does_not_affect_the_others(cli, tm
             assert record["answer"] is None
         else:
             expected = reader.answer(row["question"], row["context"])
-            assert asdict(expected).items() < record.items()
+            assert as_record([expected], top_k=1).items() < record.items()
+
+
+@pytest.mark.parametrize("rows_later", [0, 2, 50])
+def test_an_input_that_changes_during_the_run_is_answered_as_it_was(cli, tmp_path, monkeypatch, rows_later):
+    data = write_lines(tmp_path / "in.jsonl", [ROW] * 5)
+    write = BatchPredictor.write
+
+    def change_and_write(*arguments):
+        write_lines(tmp_path / "in.jsonl", [ROW | {"question": "Another?"}] * rows_later)
+        return write(*arguments)
+
+    monkeypatch.setattr(BatchPredictor, "write", change_and_write)
+    result = cli("predict", MODEL, "--data", data, "--out", tmp_path / "out.csv", "--json")
+    assert (result["total"], result["answered"]) == (5, 5)
+    assert pl.read_csv(tmp_path / "out.csv")["question"].to_list() == [ROW["question"]] * 5
 
 
 def test_an_mrqa_question_with_a_broken_label_is_answered(cli, tmp_path):

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from spanflow.qa_model.data.check import Issue, passages_to_answer, printable
 from spanflow.qa_model.data.formats import Columns, Files, read_rows
@@ -17,7 +17,6 @@ from spanflow.qa_model.progress import log_progress
 SQUAD_JSON = ".json"  # what the official SQuAD scripts read: one object, from question id to answer text
 _ROWS_PER_CHUNK = 512
 _MAX_LISTED_ERRORS = 1000
-_OUTPUT_COLUMNS = {"id": str, "question": str, **ANSWER_FIELDS, "rank": int, "error": str, "file": str, "place": str}
 
 
 class InputRow(NamedTuple):
@@ -60,6 +59,9 @@ class Counts:
 class BatchPredictor:
     """One `predict` job. Call `validate`, which fills in the last three fields, and then `write`."""
 
+    ANSWER_COLUMNS: ClassVar[dict[str, type]] = ANSWER_FIELDS
+    INPUT_FILE_COLUMN: ClassVar[str] = "file"
+
     files: Files
     columns: Columns | None
     ending: str  # the output file's extension, which picks its format
@@ -88,21 +90,34 @@ class BatchPredictor:
                 _require_unambiguous_id(row, hash_by_id)
         counts.require_a_good_row()
         self.total = counts.total
-        self.extra_columns = _output_names(list(extras))
+        self.extra_columns = _output_names(list(extras), reserved={*self._own_columns(has_parts=True), "answers"})
 
     def write(self, reader: Reader, path: Path) -> Counts:
         """Answer every row, write the predictions to `path`, and return the counts of what was written."""
         counts = Counts()
         records = self._predict(reader, counts)
-        columns = _OUTPUT_COLUMNS | dict.fromkeys(self.extra_columns.values(), str)
+        has_parts = reader.config.part_threshold is not None
+        columns = self._own_columns(has_parts) | dict.fromkeys(self.extra_columns.values(), str)
         if self.ending == SQUAD_JSON:
             _write_squad_json(path, records)
         elif self.ending == ".jsonl":
             WRITERS[self.ending](path, columns, records)
         else:
-            WRITERS[self.ending](path, columns, _one_row_per_answer(records))
+            WRITERS[self.ending](path, columns, map(_with_parts_as_text, _one_row_per_answer(records)))
         counts.require_a_good_row()
         return counts
+
+    def answer(self, reader: Reader, rows: list[InputRow]) -> list[dict[str, Any]]:
+        """Return the fields of each row's answer."""
+        questions = [row.question for row in rows]
+        contexts = [row.passages for row in rows]
+        found = reader.top_many(questions, contexts, self.top_k, min_score=self.min_score)
+        return [as_record(answers, self.top_k) for answers in found]
+
+    def _own_columns(self, has_parts: bool) -> dict[str, type]:
+        parts = {"parts": str} if has_parts else {}
+        about_the_row = {"error": str, self.INPUT_FILE_COLUMN: str, "place": str}
+        return {"id": str, "question": str, **self.ANSWER_COLUMNS, **parts, "rank": int, **about_the_row}
 
     def _predict(self, reader: Reader, counts: Counts) -> Iterator[dict[str, Any]]:
         """Yield a record for each input row. One that cannot be answered has an error, and None for an answer."""
@@ -111,11 +126,9 @@ class BatchPredictor:
         for chunk in log_progress("predict", row_chunks, self.total):
             refusals = reader.refusals(["" if row.error else row.question for row in chunk])
             checked = [row._replace(error=row.error or refusal) for row, refusal in zip(chunk, refusals)]
-            questions = [row.question for row in checked if not row.error]
-            contexts = [row.passages for row in checked if not row.error]
-            answers = iter(reader.top_many(questions, contexts, self.top_k, min_score=self.min_score))
+            predictions = iter(self.answer(reader, [row for row in checked if not row.error]))
             for row in checked:
-                prediction = dict.fromkeys(ANSWER_FIELDS) if row.error else as_record(next(answers), self.top_k)
+                prediction = dict.fromkeys(self.ANSWER_COLUMNS) if row.error else next(predictions)
                 counts.add(row)
                 counts.empty += prediction["answer"] == ""
                 yield {
@@ -123,7 +136,7 @@ class BatchPredictor:
                     "question": row.question,
                     **prediction,
                     "error": row.error,
-                    "file": row.file,
+                    self.INPUT_FILE_COLUMN: row.file,
                     "place": row.place,
                     **{output: row.extras[name] for name, output in self.extra_columns.items() if name in row.extras},
                 }
@@ -131,9 +144,10 @@ class BatchPredictor:
 
 def _read_input_rows(files: Files, columns: Columns | None) -> Iterator[InputRow]:
     """Yield every row of the files. Labels are not needed here, so a fault in them is not an error."""
+    passage_optional = bool(columns and columns.get("passage_optional"))
     for name, path in files:
         for row in read_rows(path, name, columns):
-            passages, error = passages_to_answer(row)
+            passages, error = passages_to_answer(row, passage_optional)
             yield InputRow(
                 file=name,
                 place=row.place,
@@ -145,9 +159,8 @@ def _read_input_rows(files: Files, columns: Columns | None) -> Iterator[InputRow
             )
 
 
-def _output_names(extra_columns: list[str]) -> dict[str, str]:
+def _output_names(extra_columns: list[str], reserved: set[str]) -> dict[str, str]:
     """Name each extra column for the output. One that has the name of an output column gets "input_" before it."""
-    reserved = {*_OUTPUT_COLUMNS, "answers"}
     taken = reserved | set(extra_columns)
     names = {}
     for name in extra_columns:
@@ -184,6 +197,21 @@ def _one_row_per_answer(records: Iterable[dict[str, Any]]) -> Iterator[dict[str,
             yield {**record, "rank": 1}
 
 
+def _with_parts_as_text(row: dict[str, Any]) -> dict[str, Any]:
+    """A cell cannot hold a list, so it gets the texts of the parts as JSON."""
+    if "parts" not in row:
+        return row
+    return row | {"parts": json.dumps(_part_texts(row), ensure_ascii=False)}
+
+
+def _part_texts(record: dict[str, Any]) -> list[str]:
+    return [part["text"] for part in record.get("parts", ())]
+
+
 def _write_squad_json(path: Path, records: Iterable[dict[str, Any]]) -> None:
-    answers = {record["id"]: record["answer"] for record in records if not record["error"]}
+    answers = {}
+    for record in records:
+        if not record["error"]:
+            texts = _part_texts(record)
+            answers[record["id"]] = texts if len(texts) > 1 else record["answer"]
     path.write_text(json.dumps(answers, indent=0), encoding="utf-8")

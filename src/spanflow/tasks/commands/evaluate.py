@@ -1,4 +1,4 @@
-"""The work of `spanflow evaluate`: scoring a model on any source. It needs no workspace, and makes none."""
+"""The work of `spanflow evaluate`: scoring a model on any source. Only documents need a workspace."""
 
 import logging
 from collections.abc import Sequence
@@ -19,6 +19,20 @@ def evaluate_model(model: ModelRef, sources: Sequence[str], columns: Columns) ->
     reader = model.reader(abstain=checked.kept.has_unanswerable)
     _, scores, cost = evaluate_reader(reader, checked.kept)
     return {"model": model.label, **scores, **cost, "rejected": len(checked.rejected)}
+
+
+def evaluate_on_documents(
+    model: ModelRef, sources: Sequence[str], columns: Columns, docs: Sequence[str]
+) -> dict[str, Any]:
+    """Score retrieval and reading together. Any passages that the questions have are not read."""
+    from spanflow.qa_model.evaluation.retrieval import evaluate_retrieval
+    from spanflow.tasks.documents.collection import Documents
+
+    checked = questions_to_score(sources, {**columns, "passage_optional": True})
+    documents = Documents(docs)
+    reader = model.reader(abstain=checked.kept.has_unanswerable)
+    scores = evaluate_retrieval(reader, documents.retriever, checked.kept)
+    return {"model": model.label, **scores, "rejected": len(checked.rejected), **documents.summary()}
 
 
 def questions_to_score(sources: Sequence[str], columns: Columns) -> CheckResult:
