@@ -43,10 +43,18 @@ class Feedback(BaseModel):
             )
             raise SpanflowError(f"The feedback cannot be read: {cause or first['msg']}.") from None
 
+    @property
+    def spans(self) -> Spans:
+        if isinstance(self.answer, list):
+            return [(text, None) for text in self.answer]
+        return [(self.answer, self.start)] if self.answer else []
+
     @model_validator(mode="after")
     def _says_enough(self) -> Self:
         if (self.answer is None) != bool(self.correct):
             raise ValueError('give either "correct": true, or the right "answer" ("" if there is none)')
+        if any(not text.strip() for text, _ in self.spans):
+            raise ValueError('the answer is blank (to say that there is none, give "")')
         if self.request_id is None and (self.question is None or self.context is None):
             raise ValueError("give a request_id, or else a question and a context")
         if self.correct and (self.question, self.context, self.start, self.passage) != (None,) * 4:
@@ -75,7 +83,7 @@ def take_feedback(feedback: Feedback, requests: RequestLog, labels: LabelStore) 
     else:
         passages = candidates = [_Passage(feedback.context)]
 
-    checked = _checked(question, candidates, _served_spans(entry) if feedback.correct else _given_spans(feedback))
+    checked = _checked(question, candidates, _served_spans(entry) if feedback.correct else feedback.spans)
     answered = [(passage, label) for passage, label in checked if label.answers]
     about = {"request_id": feedback.request_id, "labelled_at": timestamp()}
     records = []
@@ -117,12 +125,6 @@ def _served_spans(entry: dict[str, Any]) -> Spans:
     if "served_parts" in entry:
         return [(part["text"], part["at"]) for part in entry["served_parts"]]
     return [(entry["served_answer"], entry["served_start"])] if entry["served_answer"] else []
-
-
-def _given_spans(feedback: Feedback) -> Spans:
-    if isinstance(feedback.answer, list):
-        return [(text, None) for text in feedback.answer]
-    return [(feedback.answer, feedback.start)] if feedback.answer else []
 
 
 def _spans_of(label: Question) -> Spans:

@@ -6,13 +6,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-_MAY_BE_EMPTY = ".may-be-empty"  # lets a schedule name the folder as a source before anything is in it
+from spanflow.data.sources import MAY_BE_EMPTY
 
 
 def make_private_folder(folder: Path) -> None:
-    """A folder that exists already keeps its mode."""
+    """A schedule may name it as a source while it is still empty. A folder that exists already keeps its mode."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    (folder / _MAY_BE_EMPTY).touch(mode=0o600)
+    (folder / MAY_BE_EMPTY).touch(mode=0o600)
 
 
 def private_opener(path: str, flags: int) -> int:

@@ -45,7 +45,8 @@ def parse_invocation(body: bytes, content_type: str, min_score: float) -> Invoca
         records = _csv_records(body)
     else:
         records = _parquet_records(body)
-    return Invocation(_within_limits(records), *_top_k_and_min_score(params, min_score))
+    top_k, min_score = _top_k_and_min_score(params, min_score)
+    return Invocation(_within_limits(records, top_k), top_k, min_score)
 
 
 def require_media_type(content_type: str, *accepted: str) -> str:
@@ -87,6 +88,8 @@ def _json_records(request: dict[str, Any]) -> Iterable[Any]:
 
 
 def _named_rows(names: list[Any], rows: Iterable[Any]) -> Iterator[dict[str, Any]]:
+    if "question" not in names:
+        raise SpanflowError("No column is named question. CSV must start with its header, and be split by commas.")
     places = {name: names.index(name) for name in _COLUMNS if name in names}
     for number, row in enumerate(rows, start=1):
         if not isinstance(row, list) or len(row) > len(names):
@@ -106,8 +109,9 @@ def _column_records(columns: dict[str, Any]) -> Iterator[dict[str, Any]]:
 
 def _csv_records(body: bytes) -> Iterator[dict[str, Any]]:
     try:
-        rows = filter(None, csv.reader(io.StringIO(body.decode("utf-8-sig"), newline=""), strict=True))
-        for record in _named_rows(next(rows, []), rows):
+        lines = csv.reader(io.StringIO(body.decode("utf-8-sig"), newline=""), strict=True)
+        rows = (cells for cells in lines if ",".join(cells).strip())
+        for record in _named_rows([name.strip().lower() for name in next(rows, [])], rows):
             yield {name: cell for name, cell in record.items() if cell}
     except (UnicodeDecodeError, csv.Error) as error:
         raise SpanflowError(f"The body is not CSV in UTF-8: {error}.") from None
@@ -130,14 +134,14 @@ def _parquet_records(body: bytes) -> Iterator[dict[str, Any]]:
         raise SpanflowError(f"The body is not Parquet: {error}") from None
 
 
-def _within_limits(records: Iterable[Any]) -> list[Query]:
+def _within_limits(records: Iterable[Any], top_k: int) -> list[Query]:
     queries = []
     passages = 0
     characters = 0
     for record in records:
         query = Query.of(record)
         queries.append(query)
-        passages += len(query.passages or ())
+        passages += len(query.passages) if query.passages else top_k  # at least so many are taken from documents
         characters += len(query.question) + sum(map(len, query.passages or ()))
         require_at_most(limits.RECORDS, len(queries), "records")
         require_at_most(limits.PASSAGES, passages, "passages")

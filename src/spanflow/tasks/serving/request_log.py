@@ -43,6 +43,8 @@ class RequestLog:
         )
         if not lines:
             return
+        if len(lines) > self.most_bytes:
+            raise OSError("a request is larger than the whole log may be")
         with self._lock:
             if len(lines) > self._room:
                 self._start_file(room=max(len(lines), self.most_bytes // _FILES))
@@ -88,7 +90,7 @@ def _entry(entry_id: str, records: int, model: str, outcome: Outcome) -> dict[st
         excerpts = {(answer.file, answer.context_start): answer.context for answer in answers}
         passages = list(excerpts.values())
         more = {"served_passage": 0, "served_excerpts": list(excerpts)}
-    if best.parts:
+    if best.parts:  # with a "start" and an "end", they could be taken for an annotation tool's spans
         more["served_parts"] = [{"text": part.text, "at": part.start} for part in best.parts]
     return {
         "id": entry_id,
