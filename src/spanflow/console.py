@@ -1,12 +1,27 @@
-"""The one console on stderr, which log lines and the progress bar share so that neither tears the other."""
+"""The terminal. Log lines and the progress bar share one console on stderr, so that neither tears the other."""
 
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from rich.console import Console
+from rich.text import Text
 
-stderr = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+from spanflow.qa_model.errors import printable
+
+
+class PlainConsole(Console):
+    """A console for text from users' files, none of which it takes for markup or passes on as control codes."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(markup=False, highlight=False, emoji=False, **options)
+
+    def render_str(self, text: str, **options: Any) -> Text:  # type: ignore[override]
+        return super().render_str(printable(text), **options)
+
+
+stderr = PlainConsole(stderr=True, soft_wrap=True)
 
 
 class _ConsoleHandler(logging.Handler):
@@ -17,6 +32,13 @@ class _ConsoleHandler(logging.Handler):
 
 
 _CONSOLE_HANDLER = _ConsoleHandler()
+
+
+def _make_printable(record: logging.LogRecord) -> bool:
+    """Make the record one line with no control codes, as it may go on to a Prefect worker's terminal."""
+    record.msg = printable(record.getMessage()).replace("\n", " ")
+    record.args = None
+    return True
 
 
 @contextmanager
@@ -43,6 +65,7 @@ def showing_logs(handler: logging.Handler = _CONSOLE_HANDLER) -> Iterator[None]:
     previous_handlers = logger.handlers
     logger.setLevel(logging.INFO)
     logger.propagate = False
+    handler.addFilter(_make_printable)
     if handler not in logger.handlers:
         logger.handlers = [*logger.handlers, handler]
     try:

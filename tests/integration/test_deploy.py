@@ -13,9 +13,17 @@ def server(prefect_api, monkeypatch):
     monkeypatch.setenv("PREFECT_API_URL", prefect_api)
 
 
-def test_prefect_deploy_all_makes_what_spanflow_deploy_makes(cli, prefect_api):
+def test_prefect_deploy_all_makes_what_spanflow_deploy_makes_and_keeps_the_schedule(cli, prefect_api, tmp_path):
     def deployed():
-        fields = ("entrypoint", "work_pool_name", "job_variables", "tags", "concurrency_options")
+        fields = (
+            "entrypoint",
+            "work_pool_name",
+            "job_variables",
+            "tags",
+            "concurrency_options",
+            "parameters",
+            "paused",
+        )
         return {
             (deployment["flow_id"], deployment["name"]): [
                 *map(deployment.get, fields),
@@ -40,10 +48,15 @@ def test_prefect_deploy_all_makes_what_spanflow_deploy_makes(cli, prefect_api):
     for deployment in api(prefect_api, "deployments/filter"):  # a live run may miss a heartbeat or two
         heartbeat_seconds = int(deployment["job_variables"]["env"]["PREFECT_FLOWS_HEARTBEAT_FREQUENCY"])
         assert ends_dead_runs["trigger"]["within"] >= 3 * heartbeat_seconds
+    (tmp_path / "c.yaml").write_text("data: sample\nmodel: tiny")
+    assert cli("deploy", "--config", tmp_path / "c.yaml", "--cron", "0 5 1 1 *", "--json")["schedule"]["active"]
     ours = deployed()
     done = program("prefect", "--no-prompt", "deploy", "--all", cwd=Path(__file__).parents[2])
     assert done.returncode == 0 and done.stdout.count("successfully created") == len(names), done.stdout
-    assert deployed() == ours
+    theirs = deployed()
+    scheduled = HTTP.get(f"{prefect_api}/deployments/name/retrain/scheduled").json()
+    HTTP.delete(f"{prefect_api}/deployments/{scheduled['id']}")  # other tests share this server
+    assert theirs == ours and scheduled["parameters"]["config"]["model"] == "tiny"
 
 
 @pytest.mark.parametrize(

@@ -49,6 +49,7 @@ def test_a_rollback_goes_back_from_a_deleted_champion_and_damaged_files_are_not_
         client.delete_model_version("spanflow", "2")
     assert cli("rollback", "--json")["champion"] == 1
 
-    (weights,) = home.glob(f"registry/**/{get_version('spanflow', 1).run_id}/**/{BUNDLE_ARTIFACT}/model.safetensors")
+    logged_model = get_version("spanflow", 1).tag("logged_model")
+    (weights,) = home.glob(f"registry/**/{logged_model}/**/{BUNDLE_ARTIFACT}/model.safetensors")
     weights.write_bytes(weights.read_bytes()[:100])
     assert "not those that were registered" in cli("promote", 1, fails=True)

@@ -1,8 +1,6 @@
 """A whole workspace that release 0.3.0 wrote goes on working. workspaces/write.py says what is in it."""
 
 import json
-import tarfile
-from pathlib import Path
 
 import mlflow
 import pytest
@@ -11,18 +9,13 @@ import spanflow
 from spanflow.tasks.registry import tracking
 from tests.support.deployments import LocalStack
 from tests.support.servers import until
-from tests.support.workspaces import relocate
-
-ARCHIVE = Path(__file__).with_name("workspaces") / "0.3.0.tar.xz"
-WRITTEN_IN = "/tmp/spanflow-0.3.0"
+from tests.support.workspaces import unpack_release
 
 
 @pytest.fixture(autouse=True)
 def expected(tmp_path, home):
     """Unpack the workspace as the test's own, and give what 0.3.0 printed of it."""
-    with tarfile.open(ARCHIVE) as archive:
-        archive.extractall(tmp_path, filter="data")
-    relocate(tmp_path, WRITTEN_IN)
+    unpack_release("0.3.0", tmp_path)
     return json.loads((tmp_path / "expected.json").read_text())
 
 

@@ -3,7 +3,9 @@
 import os
 import shutil
 import sqlite3
+import tarfile
 from contextlib import closing, contextmanager
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -23,6 +25,13 @@ def relocate(folder, old_folder):
                     f'UPDATE "{table}" SET "{column}" = replace("{column}", :old, :new) WHERE instr("{column}", :old)',
                     {"old": str(old_folder), "new": str(folder)},
                 )
+
+
+def unpack_release(release, folder):
+    """Unpack the workspace that this release wrote, as `home` in the folder, beside its inputs."""
+    with tarfile.open(Path(__file__).parents[1] / "integration" / "workspaces" / f"{release}.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    relocate(folder, f"/tmp/spanflow-{release}")
 
 
 def copy_workspace(source, home):

@@ -3,10 +3,11 @@
 import gc
 import sys
 from collections.abc import Callable
+from typing import Annotated
 
-from typer import Typer
+from typer import Exit, Option, Typer
 
-from spanflow.cli import answering, compare, data, operations, registry, service, training, tuning
+from spanflow.cli import answering, compare, data, labelling, operations, registry, service, training, tuning
 from spanflow.console import showing_logs, stderr
 from spanflow.qa_model.errors import SpanflowError
 
@@ -30,6 +31,8 @@ COMMANDS: list[Callable[..., None]] = [
     answering.evaluate,
     answering.ask,
     answering.predict,
+    answering.extract,
+    labelling.suggest,
     service.serve,
     service.export,
     registry.versions,
@@ -51,6 +54,23 @@ app = Typer(
 )
 for command in COMMANDS:
     app.command()(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"spanflow {version('spanflow')}")
+        raise Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, is_eager=True, help="Show spanflow's version and exit.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -4,21 +4,19 @@ Results hold text from users' files, so nothing printed here is read as Rich mar
 """
 
 import json
-import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from rich import box
-from rich.console import Console
 from rich.table import Table
 
+from spanflow.console import PlainConsole
 from spanflow.qa_model.evaluation.metrics import describe_abstention
 
 Result = dict[str, Any]  # what a command prints with --json
 
 _MAX_ISSUES_SHOWN = 5
-_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # all but tab and newline
-_console = Console(markup=False, highlight=False, emoji=False)
+_console = PlainConsole()
 
 
 def emit(result: Result, as_json: bool, show: Callable[[Result], None]) -> None:
@@ -116,4 +114,4 @@ def _format(value: Any) -> str:
         return f"{value:,}"
     if isinstance(value, float):
         return f"{value:,.1f}"
-    return _CONTROL_CHARACTERS.sub(" ", str(value))
+    return str(value)

@@ -1,13 +1,16 @@
 """The commands for registered versions: `versions`, `promote` and `rollback`."""
 
+import sys
 from typing import Annotated
 
-from typer import Argument, Option
+from rich.filesize import decimal
+from typer import Argument, Option, confirm
 
 from spanflow import DEFAULT_NAME
 from spanflow.cli import output
 from spanflow.cli.options import Json, Name
 from spanflow.cli.output import Result
+from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.evaluation.metrics import describe_abstention
 
 Reason = Annotated[str | None, Option(help="A reason to record in the promotion history.")]
@@ -15,14 +18,60 @@ Reason = Annotated[str | None, Option(help="A reason to record in the promotion 
 _HISTORY_ENTRIES_SHOWN = 10
 
 
-def versions(name: Name = DEFAULT_NAME, as_json: Json = False) -> None:
+def versions(
+    prune: Annotated[
+        bool, Option("--prune", help="Show the old versions that were never champion, and ask to delete their models.")
+    ] = False,
+    yes: Annotated[bool, Option("--yes", help="With --prune, delete without asking.")] = False,
+    name: Name = DEFAULT_NAME,
+    as_json: Json = False,
+) -> None:
     """List the registered versions and the promotion history.
 
     The champion is the version in service. The challenger is the last one that was tested against it.
     """
     from spanflow.tasks.registry import champion
 
-    output.emit(champion.overview(name), as_json, _show_registry)
+    if prune:
+        _prune(name, yes, as_json)
+    elif yes:
+        raise SpanflowError("--yes only answers the question that --prune asks. Give that too.")
+    else:
+        output.emit(champion.overview(name), as_json, _show_registry)
+
+
+def _prune(name: str, yes: bool, as_json: bool) -> None:
+    from spanflow.tasks.registry import champion, prune
+
+    listed = champion.overview(name)["versions"]
+    sizes = prune.plan(name)
+    prunable = [version | {"bytes": sizes[version["version"]]} for version in listed if version["version"] in sizes]
+    if sizes and not as_json:
+        _show_prunable(prunable)
+        yes = yes or (sys.stdin.isatty() and confirm("Delete these models?"))
+    pruned = prune.prune(name, sizes) if sizes and yes else []
+    result = {"name": name, "prunable": prunable, "pruned": pruned, "freed": sum(sizes[number] for number in pruned)}
+    output.emit(result, as_json, _show_pruned)
+
+
+def _show_prunable(versions: list[Result]) -> None:
+    rows = [
+        [each["version"], each["preset"], _format_time(each["created"]), decimal(each["bytes"])] for each in versions
+    ]
+    output.print_table(["version", "model", "created (UTC)", "size"], rows)
+    output.print_line(
+        f"These were never champion, and their models take {decimal(sum(each['bytes'] for each in versions))}. "
+        "Their scores, reports, splits and history would stay."
+    )
+
+
+def _show_pruned(result: Result) -> None:
+    if result["pruned"]:
+        output.print_line(f"Freed {decimal(result['freed'])}.")
+    elif result["prunable"]:
+        output.print_line("Nothing was deleted. `spanflow versions --prune --yes` deletes them.")
+    else:
+        output.print_line(f"{result['name']} has no old version to prune.")
 
 
 def promote(
@@ -77,7 +126,7 @@ def _show_versions(versions: list[Result]) -> None:
     rows = [
         [
             version["version"],
-            ", ".join(version["aliases"]),
+            "(pruned)" if version["pruned"] else ", ".join(version["aliases"]),
             version.get("preset"),
             version_scores.get("f1"),
             version_scores.get("exact_match"),

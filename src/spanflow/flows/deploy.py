@@ -25,6 +25,7 @@ from spanflow.qa_model.errors import SpanflowError, has_credentials
 
 log = logging.getLogger(__name__)
 _DEPLOYMENTS_FILE = Path(__file__).with_name("prefect.yaml")
+_DEFAULT_CRON = "0 3 * * 1"
 _DEAD_RUN_AUTOMATION = {
     "name": "spanflow: end dead runs",
     "description": "A run whose worker died with it would stay Running for ever, and hold its schedule's only slot.",
@@ -49,7 +50,7 @@ def deploy(config: Config | None = None, cron: str | None = None, timezone: str 
     Whatever is not given stays as it is on the server, along with what an operator has changed there.
     """
     _check_sources(config or {})
-    _cron_schedule(cron or "0 0 * * *", timezone)  # a mistake in either is found before anything is changed
+    _cron_schedule(cron or _DEFAULT_CRON, timezone)  # a mistake in either is found before anything is changed
     deployments = yaml.safe_load(_DEPLOYMENTS_FILE.read_text(encoding="utf-8"))["deployments"]
     pools = sorted({deployment["work_pool"]["name"] for deployment in deployments})
     summary: dict[str, Any] = {"pools": pools, "deployments": []}
@@ -63,8 +64,7 @@ def deploy(config: Config | None = None, cron: str | None = None, timezone: str 
             fields = _fields_from_file(flow, deployment) | _fields_from_server(client, name, deployment)
             if "schedules" in deployment:
                 if config or cron or timezone:
-                    default = _schedule_from_file(deployment["schedules"][0])
-                    fields |= _schedule_fields(fields, default, config=config, cron=cron, timezone=timezone)
+                    fields |= _schedule_fields(fields, config=config, cron=cron, timezone=timezone)
                 if fields["schedules"]:
                     first = fields["schedules"][0]
                     summary["schedule"] = {**first.schedule.model_dump(mode="json"), "active": first.active}
@@ -75,6 +75,13 @@ def deploy(config: Config | None = None, cron: str | None = None, timezone: str 
         if not client.read_automations_by_name(automation.name):
             client.create_automation(automation)
     return summary
+
+
+def stored_parameters(name: str) -> dict[str, Any]:
+    """A step of prefect.yaml, which hands `prefect deploy` the config that it would otherwise erase."""
+    with get_client(sync_client=True) as client, suppress(ObjectNotFound):
+        return {"config": None} | client.read_deployment_by_name(name).parameters
+    return {"config": None}
 
 
 def _check_sources(config: Config) -> None:
@@ -109,7 +116,7 @@ def _fields_from_file(flow: Any, deployment: dict[str, Any]) -> dict[str, Any]:
         "parameters": {},
         "parameter_openapi_schema": parameter_schema(flow).model_dump_for_openapi(),
         "enforce_parameter_schema": True,
-        "schedules": [_schedule_from_file(schedule) for schedule in deployment.get("schedules", [])],
+        "schedules": [_default_schedule()] if "schedules" in deployment else [],
     }
     concurrency = deployment.get("concurrency_limit")
     if concurrency:
@@ -144,7 +151,6 @@ def _fields_from_server(client: SyncPrefectClient, name: str, deployment: dict[s
 
 def _schedule_fields(
     fields: dict[str, Any],
-    default: DeploymentScheduleCreate,
     *,
     config: Config | None,
     cron: str | None,
@@ -152,8 +158,9 @@ def _schedule_fields(
 ) -> dict[str, Any]:
     """The arguments that start the deployment's first schedule, with whichever of the three were given."""
     parameters = {"config": config} if config else fields["parameters"]
-    if not parameters:
+    if not any(parameters.values()):
         raise SpanflowError("The schedule has nothing to retrain yet: give --config FILE too.")
+    default = _default_schedule()
     first, *others = fields["schedules"] or [default]
     if cron or timezone:
         current = first.schedule if isinstance(first.schedule, CronSchedule) else default.schedule
@@ -163,9 +170,9 @@ def _schedule_fields(
     return {"schedules": [first, *others], "parameters": parameters, "paused": False}
 
 
-def _schedule_from_file(schedule: dict[str, Any]) -> DeploymentScheduleCreate:
-    cron = _cron_schedule(schedule["cron"], schedule["timezone"])
-    return DeploymentScheduleCreate(schedule=cron, active=schedule["active"], slug=schedule["slug"])
+def _default_schedule() -> DeploymentScheduleCreate:
+    """It is paused until there is a config to retrain."""
+    return DeploymentScheduleCreate(schedule=_cron_schedule(_DEFAULT_CRON, "UTC"), active=False, slug="retrain")
 
 
 def _cron_schedule(cron: str, timezone: str | None) -> CronSchedule:

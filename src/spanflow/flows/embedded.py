@@ -11,13 +11,14 @@ import socket
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
 from typing import Any
 
 import httpx
 
 from spanflow.flows.ports import HOST, listener
-from spanflow.qa_model.errors import SpanflowError
+from spanflow.qa_model.errors import SpanflowError, is_full, require_room, writing_in
 from spanflow.workspace import Workspace
 
 
@@ -32,8 +33,21 @@ def prefect_server() -> Iterator[str | None]:
     if "PREFECT_API_URL" not in os.environ:  # Prefect reads its home as it is imported, so this comes first
         workspace.prefect_home.mkdir(parents=True, exist_ok=True)
         os.environ.setdefault("PREFECT_HOME", str(workspace.prefect_home))
-    with _existing_server(address) if address else _embedded_server(workspace):
+    room = nullcontext() if "PREFECT_API_URL" in os.environ else _with_room(workspace.prefect_home)
+    with room, _existing_server(address) if address else _embedded_server(workspace):
         yield address
+
+
+@contextmanager
+def _with_room(folder: Path) -> Iterator[None]:
+    """A server whose disk is full tells its client only that it has failed, so look at the disk itself."""
+    require_room(folder)
+    try:
+        with writing_in(folder):
+            yield
+    except Exception:
+        require_room(folder)
+        raise
 
 
 @contextmanager
@@ -63,7 +77,12 @@ def _embedded_server(workspace: Workspace) -> Iterator[None]:
             settings.PREFECT_API_DATABASE_CONNECTION_URL: f"sqlite+aiosqlite:///{database}",
             settings.PREFECT_API_BLOCKS_REGISTER_ON_START: False,
         }
-        with settings.temporary_settings(overrides), _server_thread(server_socket, workspace), _quiet_prefect():
+        with (
+            settings.temporary_settings(overrides),
+            _quiet_when_full(workspace.prefect_home),
+            _server_thread(server_socket, workspace),
+            _quiet_prefect(),
+        ):
             yield
 
 
@@ -86,6 +105,23 @@ def _quiet_prefect() -> Iterator[None]:
         APILogWorker.drain_all(timeout=10)
         logger.removeHandler(silent)
         logger.propagate = True
+
+
+@contextmanager
+def _quiet_when_full(folder: Path) -> Iterator[None]:
+    """Once its disk is full, the server would print a traceback for every request."""
+
+    def has_room(record: logging.LogRecord) -> bool:
+        return not is_full(folder)
+
+    handlers = list(logging.getLogger().handlers)
+    for handler in handlers:
+        handler.addFilter(has_room)
+    try:
+        yield
+    finally:
+        for handler in handlers:
+            handler.removeFilter(has_room)
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from filelock import Timeout
 
 from spanflow.flows.embedded import prefect_server
 from spanflow.flows.ports import HOST, listener
-from spanflow.qa_model.errors import SpanflowError
+from spanflow.qa_model.errors import SpanflowError, require_room
 from spanflow.qa_model.files import write_json
 from spanflow.tasks.registry.tracking import embedded_uri
 from spanflow.workspace import Workspace
@@ -67,6 +67,7 @@ class Stack:
         """Raise if any of the processes has ended."""
         for name, process in self.processes.items():
             if process.poll() is not None:
+                require_room(Workspace().prefect_home)
                 raise SpanflowError(f"{name} has stopped. See {Workspace().logs / name}.log.")
 
     def wait_until_healthy(self, url: str) -> None:

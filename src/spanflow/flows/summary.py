@@ -1,13 +1,14 @@
-"""The summary that a flow returns once it has made a version, and that `--json` prints."""
+"""The summary that a flow returns once it has made a version, and that `--json` prints. Prefect shows its gist."""
 
 from typing import Any
 
 from spanflow.qa_model.training.result import describe_epochs
-from spanflow.tasks.cache.outputs import Evaluation, TrainOutput
-from spanflow.tasks.evaluate import gain_over_start
+from spanflow.tasks.cache.outputs import TrainOutput
+from spanflow.tasks.evaluate import NewModelEvaluation
 from spanflow.tasks.promote import Decision
 from spanflow.tasks.register import Registration
-from spanflow.tasks.stage import StageResult
+from spanflow.tasks.registry.descriptions import as_markdown, first_sentence
+from spanflow.tasks.stage import StageResult, name_run, publish_artifact
 from spanflow.tasks.train import TrainedModel
 from spanflow.tasks.worker.spec import TrainSpec
 
@@ -16,7 +17,7 @@ _KEPT = {0.0: "the start's own weights", 1.0: "the trained weights"}  # by their
 
 def run_summary(
     trained: TrainedModel,
-    evaluation: Evaluation,
+    evaluation: NewModelEvaluation,
     registration: Registration,
     decision: Decision,
     data_stages: dict[str, str],
@@ -30,6 +31,8 @@ def run_summary(
     stages |= stage_states(evaluate=evaluation, register=registration, promote=decision)
     training = registration.version.metrics()
     start = _start(trained, evaluation, training)
+    notes = [*_start_notes(start), *_budget_notes(training)]
+    _show_in_prefect(str(registration.version), evaluation, decision, notes)
     return {
         "name": spec.name,
         "version": registration.version.number,
@@ -37,7 +40,7 @@ def run_summary(
         "from": spec.params().get("from"),
         "start": start,
         "epochs": training.get("epochs"),
-        "notes": [*_start_notes(start), *_budget_notes(training)],
+        "notes": notes,
         "promoted": decision.promoted,
         "champion": decision.champion,
         "reason": decision.reason,
@@ -51,16 +54,26 @@ def stage_states(**results: StageResult) -> dict[str, str]:
     return {stage: "cached" if result.cached else "ran" for stage, result in results.items()}
 
 
-def _start(trained: TrainedModel, evaluation: Evaluation, training: dict[str, float]) -> dict[str, Any] | None:
+def _show_in_prefect(version: str, evaluation: NewModelEvaluation, decision: Decision, notes: list[str]) -> None:
+    """Say in the run's name, and in an artifact, what became of the version and why."""
+    outcome = "unchanged" if decision.cached else "promoted" if decision.promoted else "held"
+    name_run(f"{version} {outcome}: {first_sentence(decision.reason)}")
+    score = f"Its F1 is {evaluation.f1:.1f} on {evaluation.metadata.scores['total']:,} test questions."
+    champion = f"The champion is version {decision.champion}." if decision.champion else "There is no champion."
+    lines = [as_markdown(line) for line in (f"{version} {outcome}: {decision.reason}.", f"{score} {champion}", *notes)]
+    publish_artifact("decision", lines[0], "\n\n".join(lines))
+
+
+def _start(trained: TrainedModel, evaluation: NewModelEvaluation, training: dict[str, float]) -> dict[str, Any] | None:
     """What a warm start began from, why, how much of it was kept, and what the labels gained over it."""
     spec = trained.spec
-    if not isinstance(spec, TrainSpec) or not spec.init_from or spec.init_from.digest == trained.model.digest:
+    if not isinstance(spec, TrainSpec) or not spec.init_from or evaluation.over_start is None:
         return None
     return {
         "model": spec.init_from.label,
         "reason": spec.start_reason or "the run named it",
         "trained_share": training.get("trained_share", 1.0) if training.get("steps") else 0.0,
-        **gain_over_start(spec.init_from.original, evaluation, spec.corpus.test_set),
+        **evaluation.over_start,
     }
 
 

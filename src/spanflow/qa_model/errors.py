@@ -1,6 +1,13 @@
-"""Errors that the user can put right, with credentials kept out of their messages."""
+"""Errors that the user can put right, with credentials and control codes kept out of their messages."""
 
+import errno
+import os
 import re
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from urllib.parse import quote, unquote
 
 _HOST_AND_PORT = re.compile(r"[^:@]*(:\d+)?|\[.*\](:\d+)?")
@@ -8,6 +15,10 @@ _SCHEMES_WITH_AT_IN_PATHS = ("http", "https", "hf", "s3", "gs", "file")
 # For URLs inside a library's own message, where nothing says for sure where each one ends.
 _LOGIN_IN_TEXT = re.compile(r"(?<=://)[^/\s]*@")
 _QUERY_IN_TEXT = re.compile(r"(://[^\s?'\"]*)\?[^\s'\"]+")
+_SPACING_CODES = re.compile(r"[\r\v\f\x85]")
+_CONTROL_CODES = re.compile(r"[\x00-\x08\x0e-\x1f\x7f-\x9f\ud800-\udfff]")  # a surrogate is a stray byte of a name
+_FEWEST_FREE_BYTES = 1_000_000  # with fewer, a disk counts as full
+_FULL_DISK_MESSAGES = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), "database or disk is full")
 _MIN_SECRET_LENGTH = 4  # a shorter one would match ordinary words
 
 
@@ -45,6 +56,16 @@ def redact(text: str, address: str | None = None) -> str:
     return _QUERY_IN_TEXT.sub(r"\1", text)
 
 
+def printable(text: str) -> str:
+    """The text with its control codes written out, as in `\\x1b`, so that no terminal obeys them."""
+    return _CONTROL_CODES.sub(lambda code: ascii(code[0])[1:-1], _SPACING_CODES.sub(" ", text))
+
+
+def is_disk_full(error: BaseException) -> bool:
+    """Each library has its own class for a full disk, so this goes by the message."""
+    return any(message in str(error) for message in _FULL_DISK_MESSAGES)
+
+
 class SpanflowError(ValueError):
     """An error that the user can put right. The command line prints only its message, which names the cause.
 
@@ -52,8 +73,40 @@ class SpanflowError(ValueError):
     """
 
     def __init__(self, message: str, address: str | None = None) -> None:
-        super().__init__(redact(message, address))
+        super().__init__(printable(redact(message, address)))
 
 
 class UnavailableError(SpanflowError):
     """A server or a worker is down, so the same call may work later."""
+
+
+def is_full(folder: Path) -> bool:
+    return _free_bytes(folder) < _FEWEST_FREE_BYTES
+
+
+def require_room(folder: Path) -> None:
+    """Raise SpanflowError if the folder's disk is full."""
+    if is_full(folder):
+        raise _full_disk_error(folder) from None
+
+
+@contextmanager
+def writing_in(folder: Path) -> Iterator[None]:
+    """Inside, a full disk is a SpanflowError. It names `folder`, or the temporary folder if that has less room."""
+    try:
+        yield
+    except Exception as error:
+        if is_disk_full(error):
+            raise _full_disk_error(min(folder, Path(tempfile.gettempdir()), key=_free_bytes)) from None
+        raise
+
+
+def _full_disk_error(folder: Path) -> SpanflowError:
+    return SpanflowError(
+        f"The disk that holds {folder} is full. Make room (see `spanflow cache --help`) and run again: "
+        "finished stages and the last checkpoint are kept."
+    )
+
+
+def _free_bytes(folder: Path) -> int:
+    return shutil.disk_usage(next(path for path in (folder, *folder.parents) if path.exists())).free

@@ -11,10 +11,17 @@ from spanflow.tasks.registry.predictions import cached_evaluation
 from spanflow.tasks.stage import publish_artifact, stage
 from spanflow.tasks.train import TrainedModel
 from spanflow.tasks.worker import offload
+from spanflow.tasks.worker.spec import TrainSpec
+
+
+class NewModelEvaluation(Evaluation):
+    """The new model's evaluation. After a warm start, it also says what the labels gained over the untouched start."""
+
+    over_start: dict[str, Any] | None = None
 
 
 @stage("evaluate")
-def evaluate(trained: TrainedModel) -> Evaluation:
+def evaluate(trained: TrainedModel) -> NewModelEvaluation:
     """Answer every test question, and score with the official exact match and F1."""
     test_set = trained.spec.corpus.test_set
     was_offloaded = offload.evaluate([trained.model], test_set)
@@ -28,10 +35,15 @@ def evaluate(trained: TrainedModel) -> Evaluation:
     rows = [row | {"f1": round(row["f1"], 2)} for row in [overall, *scores["slices"]]]
     headline = f"F1 {scores['f1']:.2f}, exact match {scores['exact_match']:.2f}. {describe_abstention(scores)}"
     publish_artifact("scores", headline.strip(), rows)
-    return evaluation
+
+    spec = trained.spec
+    over_start = None
+    if isinstance(spec, TrainSpec) and spec.init_from and spec.init_from.digest != trained.model.digest:
+        over_start = _gain_over_start(spec.init_from.original, evaluation, test_set)
+    return NewModelEvaluation(**dict(evaluation), over_start=over_start)
 
 
-def gain_over_start(start: ModelRef, evaluation: Evaluation, test_set: EvalSet) -> dict[str, Any]:
+def _gain_over_start(start: ModelRef, evaluation: Evaluation, test_set: EvalSet) -> dict[str, Any]:
     """The start's scores on the test questions that it has not learnt from, if any, and the new model's gain there."""
     from spanflow.qa_model.evaluation.paired import PairedResults
     from spanflow.qa_model.evaluation.results import abstention

@@ -6,7 +6,7 @@ The gate's rules are in `qa_model/evaluation/gate.py`. This stage gets them thei
 from __future__ import annotations
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from prefect.runtime import flow_run
@@ -15,7 +15,7 @@ from spanflow.qa_model.files import value_digest
 from spanflow.qa_model.settings import GateSettings
 from spanflow.tasks.cache.outputs import Corpus, EvalSet
 from spanflow.tasks.registry import tracking
-from spanflow.tasks.registry.champion import require_intact, shown_scores
+from spanflow.tasks.registry.champion import keep_up, require_intact, shown_scores
 from spanflow.tasks.registry.history import History, HistoryEntry
 from spanflow.tasks.registry.model_ref import ModelRef
 from spanflow.tasks.registry.notify import announce
@@ -47,7 +47,8 @@ class _Verdict:
 
     promoted: bool
     reason: str
-    reports: tuple[ModelReport, ModelReport] | None = None
+    reports: list[ModelReport] = field(default_factory=list)
+    compared: dict[str, Any] = field(default_factory=dict)  # empty if no question is new to both
 
 
 @stage("promote", retry=True)
@@ -68,6 +69,7 @@ def promote(version: Version, corpus: Corpus, settings: GateSettings) -> Decisio
             champion = history.champion if "champion" in get_aliases(version.name) else None
             earlier_reason = _earlier_decision(history, version, champion, case)
             if earlier_reason:
+                keep_up(history)
                 return Decision(promoted=False, champion=champion, reason=earlier_reason, cached=True)
             if history.hold:
                 verdict = _Verdict(False, "a rollback holds promotion until the next `spanflow promote`")
@@ -76,7 +78,7 @@ def promote(version: Version, corpus: Corpus, settings: GateSettings) -> Decisio
                 verdict = _judge(version, champion_version, test_set, settings)
             if verdict.promoted and any(earlier.version == version.number for earlier in history.entries):
                 require_intact(version)  # it was registered by an earlier run, and may have been judged from the cache
-            client.log_text(version.run_id, _report(version, verdict, test_set, settings), "gate.html")
+            version.add_page("gate.html", _report(version, verdict, test_set))
             history.append(
                 HistoryEntry(
                     outcome="promoted" if verdict.promoted else "held",
@@ -90,6 +92,7 @@ def promote(version: Version, corpus: Corpus, settings: GateSettings) -> Decisio
                 )
             )
             entry = _entry_of_this_run(history, case)
+        keep_up(history)
 
     log.info("promote: %s is %s, as %s.", version, entry.outcome, entry.reason)
     details = entry.model_dump(mode="json", include={"version", "reason", "by", "delta_f1", "interval"})
@@ -149,7 +152,7 @@ def _judge_on_questions(
     challenger: Version, champion: Version, labels: Labels, test_set: EvalSet, settings: GateSettings
 ) -> _Verdict:
     """Compare the two question by question: on the challenger's test set, and then on the champion's."""
-    from spanflow.qa_model.evaluation import gate
+    from spanflow.qa_model.evaluation import gate, report
     from spanflow.qa_model.evaluation.paired import PairedResults
     from spanflow.qa_model.evaluation.slices import own_slice_table
 
@@ -157,7 +160,8 @@ def _judge_on_questions(
     offload.evaluate(models, test_set)
     a, b = (model_report(model, test_set) for model in models)
     questions = test_set.questions()
-    paired = PairedResults(a.results, b.results, own_slice_table(questions, settings.slices))
+    own_slices = own_slice_table(questions, settings.slices)
+    paired = PairedResults(a.results, b.results, own_slices)
     objection = gate.on_own_test(paired, settings, labels)
     if not objection and champion.tag("test") != test_set.digest:
         with champion.test_set() as champions_test_set:
@@ -167,37 +171,28 @@ def _judge_on_questions(
         on_current_labels = PairedResults(results[0], results[1]).filter(is_current)
         objection = gate.on_champions_test(on_current_labels, settings, share_in_own_test)
     reason = objection or gate.grounds(paired, settings, labels, champion=f"version {champion.number}")
-    return _Verdict(promoted=not objection, reason=reason, reports=(a, b))
+    return _Verdict(not objection, reason, reports=[a, b], compared=report.comparison(a, b, own_slices))
 
 
 def _measurements(verdict: _Verdict, champion: int | None, test_set: EvalSet) -> dict[str, Any]:
     """What the history keeps of the comparison, if there was one."""
-    from spanflow.qa_model.evaluation.paired import PairedResults
-
-    if not verdict.reports:
+    compared = verdict.compared
+    if not compared:
         return {}
-    a, b = verdict.reports
-    unseen = PairedResults(a.results, b.results).unseen()
-    if not unseen.passages:
-        return {}
-    difference = unseen.difference()
-    measured = {"delta_f1": difference["delta_f1"], "interval": difference["interval"], "against": champion}
-    if len(unseen.a) == len(a.results):  # otherwise the two scores on the whole test set are no fair comparison
-        measured |= {"test_set": test_set.digest, "champion_scores": shown_scores(a.summary())}
+    measured = {"delta_f1": compared["delta_f1"], "interval": compared["interval"], "against": champion}
+    if not compared["left_out"]:  # otherwise the two scores on the whole test set are no fair comparison
+        measured |= {"test_set": test_set.digest, "champion_scores": shown_scores(compared["a"])}
     return measured
 
 
-def _report(version: Version, verdict: _Verdict, test_set: EvalSet, settings: GateSettings) -> str:
+def _report(version: Version, verdict: _Verdict, test_set: EvalSet) -> str:
     """The page that gives the decision and its reason, above the evidence."""
     from spanflow.qa_model.evaluation import report
-    from spanflow.qa_model.evaluation.slices import own_slice_table
 
     questions = test_set.questions()
     decision = report.GateDecision(verdict.promoted, verdict.reason)
-    if verdict.reports:
-        compared = report.comparison(*verdict.reports, own_slices=own_slice_table(questions, settings.slices))
-        if compared:
-            return report.render(questions, list(verdict.reports), compared, decision=decision)
+    if verdict.compared:
+        return report.render(questions, verdict.reports, verdict.compared, decision=decision)
     evaluation = cached_evaluation(ModelRef.from_version(version), test_set)
     alone = report.ModelReport(label=str(version), results=evaluation.results(), cost=evaluation.metadata.cost)
     return report.render(questions, [alone], decision=decision)

@@ -1,4 +1,7 @@
-"""The register stage. The version is made last, so one that exists has all its files, settings and scores."""
+"""The register stage. The version is made last, so one that exists has all its files, settings and scores.
+
+Its files go into a logged model, where they outlive the run. The run gets all but the pyfunc too, for people to see.
+"""
 
 from __future__ import annotations
 
@@ -10,11 +13,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from spanflow.qa_model.data import SPLITS_FILE
+from spanflow.qa_model.errors import is_disk_full
 from spanflow.qa_model.files import read_json, write_json
 from spanflow.tasks.cache.outputs import Evaluation
 from spanflow.tasks.registry import tracking
+from spanflow.tasks.registry.champion import shown_scores
 from spanflow.tasks.registry.history import History
-from spanflow.tasks.registry.versions import TAG_PREFIX, Version, version_with_key
+from spanflow.tasks.registry.tags import SHOWN_PREFIX, tag_name
+from spanflow.tasks.registry.upgrade import hide_bookkeeping
+from spanflow.tasks.registry.versions import MODEL_ARTIFACT, RUN_ARTIFACT, Version, list_versions, version_with_key
 from spanflow.tasks.serving.pyfunc import save_pyfunc
 from spanflow.tasks.stage import stage
 from spanflow.tasks.train import TrainedModel
@@ -22,8 +29,10 @@ from spanflow.workspace import Workspace
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
+    from mlflow.entities import LoggedModel, Run
 
 log = logging.getLogger(__name__)
+_LOGGED_MODEL_NAME = "version"
 
 
 @dataclass(frozen=True)
@@ -48,10 +57,11 @@ def register(trained: TrainedModel, evaluation: Evaluation) -> Registration:
         )
         _log_metrics(client, run_id, trained, evaluation)
         _log_datasets(client, run_id, trained)
-        _log_artifacts(client, run_id, trained, evaluation)
+        logged_model = _log_files(client, client.get_run(run_id), trained, evaluation)
         client.set_terminated(run_id)
         History.create(client, spec.name)
-        new_number = _create_version(client, run_id, trained, evaluation)
+        hide_bookkeeping(client, spec.name)
+        new_number = _create_version(client, logged_model, trained, evaluation)
 
         # An identical run on another host may have registered meanwhile. The first version stands.
         first = version_with_key(spec.name, spec.key.digest)
@@ -72,7 +82,7 @@ def _log_metrics(client: MlflowClient, run_id: str, trained: TrainedModel, evalu
     tracking.log_metrics(client, run_id, [numbers])
     for name in ("device", "step_kind", "torch"):
         if name in training:
-            client.set_tag(run_id, TAG_PREFIX + name, training[name])
+            client.set_tag(run_id, SHOWN_PREFIX + name, training[name])
 
 
 def _log_datasets(client: MlflowClient, run_id: str, trained: TrainedModel) -> None:
@@ -85,9 +95,40 @@ def _log_datasets(client: MlflowClient, run_id: str, trained: TrainedModel) -> N
     client.log_inputs(run_id, inputs)
 
 
-def _log_artifacts(client: MlflowClient, run_id: str, trained: TrainedModel, evaluation: Evaluation) -> None:
-    """Everything that a version needs later goes into its run, so that it never depends on the cache."""
-    from spanflow.qa_model.evaluation.report import ModelReport, plot_histograms, render
+def _log_files(client: MlflowClient, run: Run, trained: TrainedModel, evaluation: Evaluation) -> LoggedModel:
+    """Store everything that a version needs later, so that it depends neither on the cache nor on its run."""
+    assert trained.output
+    logged_model = _get_or_create_logged_model(client, run, trained.spec.name)
+    files = tracking.artifacts_at(client, logged_model.artifact_location)
+    run_files = tracking.artifacts_at(client, run.info.artifact_uri)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        _write_records(folder, trained, evaluation)
+        try:
+            run_files.log_artifacts(scratch)
+            write_json(folder / RUN_ARTIFACT, {"params": run.data.params, "metrics": run.data.metrics})
+            save_pyfunc(trained.output.path / "bundle", folder / MODEL_ARTIFACT)
+            files.log_artifacts(scratch)
+        except Exception as error:
+            if is_disk_full(error):
+                files.delete_artifacts()
+                run_files.delete_artifacts()
+            raise
+    return client.finalize_logged_model(logged_model.model_id, "READY")
+
+
+def _get_or_create_logged_model(client: MlflowClient, run: Run, name: str) -> LoggedModel:
+    """The one that an interrupted registration of this run has left, or else a new one."""
+    in_use = {version.tags.get("logged_model") for version in list_versions(name)}
+    for logged_model in client.search_logged_models([run.info.experiment_id], f"source_run_id = '{run.info.run_id}'"):
+        if logged_model.name == _LOGGED_MODEL_NAME and logged_model.model_id not in in_use:
+            return logged_model
+    return client.create_logged_model(run.info.experiment_id, _LOGGED_MODEL_NAME, source_run_id=run.info.run_id)
+
+
+def _write_records(folder: Path, trained: TrainedModel, evaluation: Evaluation) -> None:
+    """Write the test set, the results, the splits, the curves and the report."""
+    from spanflow.qa_model.evaluation.report import ModelReport, render
 
     assert trained.output
     corpus = trained.spec.corpus
@@ -100,32 +141,32 @@ def _log_artifacts(client: MlflowClient, run_id: str, trained: TrainedModel, eva
         histograms=histograms,
         curve=read_json(curve_file),
     )
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        save_pyfunc(trained.output.path / "bundle", folder / "model")
-        shutil.copytree(corpus.test_set.folder, folder / "test")
-        for path in (curve_file, evaluation.results_file, corpus.rejected_file, corpus.path / SPLITS_FILE):
-            shutil.copy(path, folder)
-        write_json(folder / "histograms.json", histograms)
-        if histograms:
-            (folder / "histograms.png").write_bytes(plot_histograms([histograms]))
-        html = render(corpus.test_set.questions(), [model_report])
-        (folder / "report.html").write_text(html, encoding="utf-8")
-        client.log_artifacts(run_id, scratch)
+    shutil.copytree(corpus.test_set.folder, folder / "test")
+    for path in (curve_file, evaluation.results_file, corpus.rejected_file, corpus.path / SPLITS_FILE):
+        shutil.copy(path, folder)
+    write_json(folder / "histograms.json", histograms)
+    if histograms:
+        (folder / "histograms.png").write_bytes(model_report.histograms_png)
+    html = render(corpus.test_set.questions(), [model_report])
+    (folder / "report.html").write_text(html, encoding="utf-8")
 
 
-def _create_version(client: MlflowClient, run_id: str, trained: TrainedModel, evaluation: Evaluation) -> int:
-    from spanflow.qa_model.evaluation.metrics import ABSTENTION_SCORES
-
-    tags = trained.spec.tags() | {"bundle": trained.model.digest}
+def _create_version(
+    client: MlflowClient, logged_model: LoggedModel, trained: TrainedModel, evaluation: Evaluation
+) -> int:
     scores = evaluation.metadata.scores
-    for name in ("f1", "exact_match", "total", *ABSTENTION_SCORES):
-        if scores.get(name) is not None:
-            tags[name] = scores[name]
+    tags = trained.spec.tags() | shown_scores(scores)
+    tags |= {
+        "total": scores["total"],
+        "from": trained.spec.params().get("from"),
+        "bundle": trained.model.digest,
+        "logged_model": logged_model.model_id,
+    }
     created = client.create_model_version(
         trained.spec.name,
-        source=f"{client.get_run(run_id).info.artifact_uri}/model",
-        run_id=run_id,
-        tags={TAG_PREFIX + name: str(value) for name, value in tags.items()},
+        source=f"{logged_model.artifact_location}/{MODEL_ARTIFACT}",
+        run_id=logged_model.source_run_id,
+        model_id=logged_model.model_id,
+        tags={tag_name(name): str(value) for name, value in tags.items() if value is not None},
     )
     return int(created.version)

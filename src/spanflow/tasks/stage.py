@@ -2,15 +2,17 @@
 
 import logging
 import re
+import textwrap
 from collections.abc import Callable
 from contextlib import suppress
 from functools import wraps
 from typing import Any, ParamSpec, Protocol, TypeVar, cast
 
 import httpx
-from prefect import Task
+from prefect import Task, get_client
 from prefect.artifacts import create_markdown_artifact, create_table_artifact
 from prefect.cache_policies import NO_CACHE
+from prefect.runtime import flow_run
 from prefect.states import Completed, State
 
 from spanflow.qa_model.errors import SpanflowError, UnavailableError
@@ -18,6 +20,7 @@ from spanflow.tasks.registry.tracking import WriteConflictError
 from spanflow.workspace import Workspace
 
 log = logging.getLogger(__name__)
+_MAX_RUN_NAME_LENGTH = 120
 _ERROR_PREFIX = re.compile(f"{SpanflowError.__name__}: |{UnavailableError.__name__}: ")
 
 
@@ -78,6 +81,13 @@ def _server_was_down(task: Any, task_run: Any, state: State) -> bool:
 def failure_reason(state: State) -> str:
     """Why a run failed, without the words that Prefect puts before the message of one of spanflow's errors."""
     return _ERROR_PREFIX.split(state.message or "")[-1]
+
+
+def name_run(name: str) -> None:
+    """Rename the current flow run. If the server is down, the run goes on without it."""
+    shortened = textwrap.shorten(name, _MAX_RUN_NAME_LENGTH, placeholder="…")
+    with suppress(httpx.HTTPError), get_client(sync_client=True) as client:
+        client.set_flow_run_name(flow_run.id, shortened)
 
 
 def publish_artifact(key: str, description: str, content: str | list[dict[str, Any]]) -> None:

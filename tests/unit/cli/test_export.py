@@ -1,6 +1,7 @@
 """`spanflow export`. The model card of a registered version is tested in integration/test_commands.py."""
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 import torch
@@ -35,6 +36,20 @@ def test_an_exported_folder_gives_the_same_logits_without_spanflow(cli, tmp_path
         # A reader keeps the logits of the first token, which stands for "no answer", and of the passage.
         passage_positions = np.flatnonzero(np.array(inputs.sequence_ids(row)) == 1)
         np.testing.assert_allclose(exported_logits[row, [0, *passage_positions]], windows[row].logits, atol=1e-4)
+
+
+def test_the_weights_of_a_model_over_2_gb_go_into_one_file_beside_it(cli, tmp_path, monkeypatch):
+    export = torch.onnx.export
+
+    def export_as_if_large(model, inputs, path, **options):
+        assert isinstance(path, str)  # or torch refuses a large model
+        export(model, inputs, path, **options)
+        onnx.save(onnx.load(path), path, save_as_external_data=True, all_tensors_to_one_file=False, size_threshold=512)
+
+    monkeypatch.setattr(torch.onnx, "export", export_as_if_large)
+    files = cli("export", MODEL, "--format", "onnx", "--out", tmp_path / "out", "--json")["files"]
+    assert {name for name in files if not name.endswith(".json")} == {"README.md", "model.onnx", "model.onnx.data"}
+    assert onnxruntime.InferenceSession(tmp_path / "out" / "model.onnx").get_outputs()[0].name == "start_logits"
 
 
 def test_an_exported_folder_can_be_used_as_an_hf_model(cli, tmp_path):

@@ -4,6 +4,7 @@ import pytest
 
 from spanflow.tasks.registry import champion, tracking
 from spanflow.tasks.registry.history import History, HistoryEntry
+from spanflow.tasks.registry.tags import tag_name
 from spanflow.tasks.registry.versions import get_aliases
 
 
@@ -22,6 +23,12 @@ def test_the_first_champion_cannot_be_rolled_back(client, cli):
     assert "no champion before version 1" in cli("rollback", fails=True)
 
 
+def test_every_command_takes_a_name_with_decomposed_accents(client, cli, tmp_path):
+    History.create(client, "caf\u00e9")
+    client.create_model_version("caf\u00e9", tmp_path.as_uri(), tags={tracking.KEY_TAG: "a"})
+    assert cli("promote", 1, "--name", "cafe\u0301", "--json")["champion"] == 1
+
+
 def test_of_two_decisions_against_one_champion_only_the_first_is_written(client):
     one = History(client, "spanflow")
     other = History(client, "spanflow")
@@ -35,5 +42,6 @@ def test_the_history_outlives_a_long_reason_and_the_loss_of_its_run(client, cli)
     too_long = HistoryEntry(outcome="promoted", version=1, reason="why " * 2000)
     client.log_param(History(client, "spanflow").run_id, "000002", too_long.model_dump_json())
     assert [entry["version"] for entry in cli("versions", "--json")["history"]] == [1, 1]
-    client.set_registered_model_tag("spanflow", "spanflow.history", "0" * 32)
-    assert [entry["by"] for entry in cli("promote", "1", "--json")["history"]] == ["hand", "hand"]
+    client.set_registered_model_tag("spanflow", tag_name("history"), "0" * 32)
+    assert [entry["by"] for entry in cli("promote", "1", "--json")["history"]] == ["hand"] * 3
+    assert max(map(len, client.get_registered_model("spanflow").tags.values())) <= 5000  # PostgreSQL's limit

@@ -1,7 +1,10 @@
 """Exporting a transformer bundle as a folder that needs no spanflow: for transformers, or for ONNX Runtime."""
 
 import shutil
+import tempfile
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Literal
@@ -19,7 +22,8 @@ _ONNX_OUTPUTS = ["start_logits", "end_logits"]
 _MAX_LOGIT_ERROR = 1e-2  # between the ONNX graph and the torch model
 _USAGE = {
     "hf": "Load it with `AutoTokenizer` and `AutoModelForQuestionAnswering`.",
-    "onnx": "`model.onnx` takes what `AutoTokenizer` gives for a batch, and returns start and end logits.",
+    "onnx": "`model.onnx` takes what `AutoTokenizer` gives for a batch, and returns start and end logits. "
+    "Keep `model.onnx.data` beside it, if there is one.",
 }
 
 
@@ -69,11 +73,11 @@ def _write_onnx(bundle: Path, path: Path) -> None:
             return self.network(**dict(zip(input_names, inputs))).to_tuple()
 
     model = PositionalInputs().eval()
-    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+    with warnings.catch_warnings(action="ignore"), torch.no_grad(), _staged(path) as traced:
         torch.onnx.export(
             model,
             tuple(trace_batch.values()),
-            path,
+            str(traced),  # given a Path, the exporter cannot write over 2 GB
             input_names=input_names,
             output_names=_ONNX_OUTPUTS,
             dynamic_axes={name: {0: "batch", 1: "tokens"} for name in (*input_names, *_ONNX_OUTPUTS)},
@@ -83,6 +87,25 @@ def _write_onnx(bundle: Path, path: Path) -> None:
     error = np.abs(_run_onnx(path, check_batch) - expected_logits).max()
     if error > _MAX_LOGIT_ERROR:
         raise SpanflowError(f"This encoder does not convert to ONNX: its logits change by up to {error:.2g}.")
+
+
+@contextmanager
+def _staged(path: Path) -> Iterator[Path]:
+    """Yield where to export a model that is then moved to `path`.
+
+    An ONNX file holds at most 2 GB. Past that the exporter writes a file for each weight, and these are made into one.
+    """
+    import onnx
+
+    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+        traced = Path(scratch) / path.name
+        yield traced
+        if list(traced.parent.iterdir()) == [traced]:
+            traced.rename(path)
+        else:
+            weights = path.with_name(f"{path.name}.data")
+            weights.touch()  # with the usual permissions, where onnx would keep it private
+            onnx.save(onnx.load(traced), path, save_as_external_data=True, location=weights.name)
 
 
 def _example_batch(tokenizer: Any, rows: int) -> dict[str, Any]:

@@ -4,9 +4,7 @@ A folder appears whole or not at all, and is checked against its manifest on eve
 because it never looks at the files that a task wrote, and its locks outlive a killed process.
 """
 
-import errno
 import logging
-import os
 import shutil
 import tempfile
 import uuid
@@ -19,7 +17,7 @@ from typing import Any, Generic, Self, TypeVar
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from spanflow.qa_model.errors import SpanflowError
+from spanflow.qa_model.errors import SpanflowError, writing_in
 from spanflow.qa_model.files import file_digest, folder_digests, value_digest
 from spanflow.tasks.cache import remote
 from spanflow.tasks.cache.keys import CacheKey, summarize
@@ -28,6 +26,7 @@ from spanflow.workspace import Workspace
 
 log = logging.getLogger(__name__)
 CHECKPOINTS = "checkpoint"  # a folder beside those of the stages
+UPDATED_IN_PLACE = ("read", "index", "extract")  # stages that change a document at a time, and so have no manifest
 Metadata = TypeVar("Metadata")
 _lease_file: ContextVar[Path | None] = ContextVar("lease_file", default=None)
 
@@ -67,7 +66,7 @@ class StageOutput(BaseModel, Generic[Metadata]):
     @classmethod
     def get_or_build(cls, key: CacheKey, build: Callable[[Path], Metadata]) -> Self:
         """The cached output. If there is none, `build` fills an empty folder and returns the metadata."""
-        with _locked_folder(key) as folder:
+        with locked_folder(key) as folder:
             output = cls._look_up(folder)
             if output:
                 return output
@@ -83,7 +82,7 @@ class StageOutput(BaseModel, Generic[Metadata]):
     @classmethod
     def find(cls, key: CacheKey) -> Self | None:
         """The cached output, from this machine or from the remote store."""
-        with _locked_folder(key) as folder:
+        with locked_folder(key) as folder:
             return cls._look_up(folder)
 
     @classmethod
@@ -156,7 +155,7 @@ def cache_lease() -> Iterator[None]:
 
 
 @contextmanager
-def _locked_folder(key: CacheKey) -> Iterator[Path]:
+def locked_folder(key: CacheKey) -> Iterator[Path]:
     """The key's folder, which no other process on this host touches until the block ends."""
     lock = key_lock(key.digest)
     try:
@@ -165,18 +164,12 @@ def _locked_folder(key: CacheKey) -> Iterator[Path]:
         log.info("%s: waiting for another run that is doing the same work.", key.stage)
         lock.acquire()
     try:
-        lease_file = _lease_file.get()
-        if lease_file:
-            with lease_file.open("a") as file:
-                print(key.digest, file=file)
-        yield cache_folder(key.stage, key.digest)
-    except Exception as error:
-        if os.strerror(errno.ENOSPC) not in str(error):  # each library has its own class for a full disk
-            raise
-        raise SpanflowError(
-            f"The disk that holds {Workspace().cache} is full. Make room (see `spanflow cache --help`) and run again: "
-            "finished stages and the last checkpoint are kept."
-        ) from None
+        with writing_in(Workspace().cache / key.stage):
+            lease_file = _lease_file.get()
+            if lease_file:
+                with lease_file.open("a") as file:
+                    print(key.digest, file=file)
+            yield cache_folder(key.stage, key.digest)
     finally:
         lock.release()
 

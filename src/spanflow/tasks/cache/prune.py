@@ -10,11 +10,12 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from spanflow.tasks.cache.local import CHECKPOINTS, StageOutput, key_lock
+from spanflow.tasks.cache.local import CHECKPOINTS, UPDATED_IN_PLACE, StageOutput, key_lock
 from spanflow.tasks.cache.remote import MANIFEST
 from spanflow.workspace import Workspace
 
 _FOLDER_NAME = re.compile(r"(?P<key>[0-9a-f]{32})(?P<partial>\.\w+\.partial)?")
+_WITHOUT_MANIFEST = (CHECKPOINTS, *UPDATED_IN_PLACE)
 _SECONDS_IN_A_DAY = 86_400
 
 
@@ -41,7 +42,7 @@ def entries() -> list[CacheEntry]:
         if not name or not folder.is_dir():
             continue
         stage = folder.parent.name
-        if name["partial"] or stage == CHECKPOINTS or (folder / MANIFEST).exists():
+        if name["partial"] or stage in _WITHOUT_MANIFEST or (folder / MANIFEST).exists():
             with suppress(FileNotFoundError):  # a run is at work in it
                 found.append(_measure(stage, name["key"], folder))
     return sorted(found, key=lambda entry: -entry.days_unused)
@@ -86,7 +87,7 @@ def _remove_unless_in_use(entry: CacheEntry) -> bool:
     with lock:
         if entry.key in _leased_keys():
             return False
-        if entry.is_partial or entry.stage == CHECKPOINTS:
+        if entry.is_partial or entry.stage in _WITHOUT_MANIFEST:
             shutil.rmtree(entry.folder, ignore_errors=True)
         else:
             _remove_listed_files(entry.folder)

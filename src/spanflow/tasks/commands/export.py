@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from spanflow.qa_model.errors import SpanflowError
+from spanflow.qa_model.errors import SpanflowError, writing_in
 from spanflow.qa_model.evaluation.metrics import ABSTENTION_SCORES
 from spanflow.qa_model.inference import export
 from spanflow.tasks.registry.model_ref import ModelRef
@@ -22,6 +22,7 @@ def export_model(model: ModelRef, out: Path, export_format: export.Format) -> di
     sections = _card_sections(model.version) if model.version else {}
     out.parent.mkdir(parents=True, exist_ok=True)
     with (
+        writing_in(out.parent),
         model.bundle() as bundle,
         tempfile.TemporaryDirectory(prefix=".", suffix=".partial", dir=out.parent) as scratch,
     ):

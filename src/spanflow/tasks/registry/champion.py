@@ -1,18 +1,22 @@
 """Seeing and moving the champion by hand: the work of `spanflow versions`, `promote` and `rollback`."""
 
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.evaluation.metrics import ABSTENTION_SCORES
 from spanflow.tasks.registry import tracking
+from spanflow.tasks.registry.descriptions import update_descriptions
 from spanflow.tasks.registry.history import History, HistoryEntry
 from spanflow.tasks.registry.model_ref import ModelRef
 from spanflow.tasks.registry.notify import call_webhook
+from spanflow.tasks.registry.upgrade import pin_runs
 from spanflow.tasks.registry.versions import BUNDLE_ARTIFACT, Version, get_aliases, get_version, list_versions
 
+log = logging.getLogger(__name__)
 _SCORES = ("f1", "exact_match", *ABSTENTION_SCORES)
-_SHOWN_TAGS = {"preset": str, **dict.fromkeys(_SCORES, float), "total": int, "train_questions": int}
+_DETAILS = {"preset": str, "total": int, "train_questions": int}
 _INTERNAL_FIELDS = {"id", "case", "during_hold", "test_set", "champion_scores"}
 
 
@@ -28,6 +32,11 @@ def overview(name: str) -> dict[str, Any]:
     if any("key" in version.tags for version in versions):  # a model that others registered has no history
         with tracking.connect() as client:
             history = History(client, name)
+        try:
+            with tracking.connect():
+                keep_up(history)
+        except SpanflowError as error:  # whoever may only read the registry still gets the list
+            log.warning("%s could not be brought up to date. %s", name, error)
         entries = history.entries
         hold = history.hold
     comparable = _scores_on_latest_test(versions, entries)
@@ -39,6 +48,13 @@ def overview(name: str) -> dict[str, Any]:
         "versions": [_describe(each, aliases) | {"on_latest_test": comparable.get(each.number)} for each in versions],
         "history": [entry.model_dump(mode="json", exclude=_INTERNAL_FIELDS) for entry in entries],
     }
+
+
+def keep_up(history: History) -> None:
+    """Make the model's history and versions safe from `mlflow gc`, and their descriptions true."""
+    history.copy_entries()
+    pin_runs(history.client, history.name)
+    update_descriptions(history)
 
 
 def promote(name: str, number_or_alias: str, reason: str | None = None) -> dict[str, Any]:
@@ -74,9 +90,10 @@ def require_intact(version: Version) -> None:
     """Raise SpanflowError unless the version's files are those that were registered."""
     if "bundle" not in version.tags:  # others registered it, so there is nothing to check against
         return
+    model = ModelRef.from_version(version)
     if not version.has_artifact(BUNDLE_ARTIFACT):
         raise SpanflowError(f"The files of {version} are gone, so it cannot be the champion.")
-    with ModelRef.from_version(version).bundle():
+    with model.bundle():
         pass
 
 
@@ -113,13 +130,12 @@ def _move_champion(name: str, decide: Callable[[History], HistoryEntry]) -> dict
 
 
 def _describe(version: Version, aliases: dict[str, int]) -> dict[str, Any]:
-    row = {
+    return {
         "version": version.number,
         "aliases": sorted(alias for alias, number in aliases.items() if number == version.number),
         "created": version.created.isoformat(),
         "run_id": version.run_id,
+        "pruned": version.is_pruned,
+        **{tag: convert(version.tags[tag]) for tag, convert in _DETAILS.items() if tag in version.tags},
+        **shown_scores(version.tags),
     }
-    for tag, convert in _SHOWN_TAGS.items():
-        if tag in version.tags:
-            row[tag] = convert(version.tags[tag])
-    return row

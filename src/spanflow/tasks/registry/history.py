@@ -3,6 +3,9 @@
 MLflow's aliases have no compare-and-swap, but a run's param can be written only once. So entry N of the log is param N
 of a run kept for the purpose. Of two runs on any hosts that decide against the same champion, only one can write it.
 The `champion` alias then follows the log, and if the writer dies before moving it, the next caller finishes the move.
+
+Each entry is also copied to a tag of the registered model. If `mlflow gc` removes the run, the log is made again from
+those.
 """
 
 from __future__ import annotations
@@ -17,15 +20,18 @@ from pydantic_core import from_json
 
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.tasks.registry import tracking
+from spanflow.tasks.registry.tags import own_tags, tag_name
 from spanflow.tasks.registry.versions import find_registered_model, get_aliases, list_versions
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
-_RUN_TAG = "spanflow.history"  # on the registered model: the id of the run that holds the log
+_RUN_TAG = "history"  # on the registered model: the id of the run that holds the log
+_COPY_TAG_PREFIX = "entry."  # on the registered model
 _APPLIED_TAG = "spanflow.applied"  # on that run: how many entries the alias is known to reflect
 _MOVING_TAG_PREFIX = "spanflow.moving."  # set by a writer while it moves the alias, which may then be out of date
 _MAX_ENTRY_LENGTH = 6000  # the characters that MLflow keeps of a param
+_MAX_COPY_LENGTH = 5000  # and of a registered model's tag
 _MAX_MOVE_SECONDS = 600  # after which that writer is taken for dead
 
 
@@ -51,28 +57,41 @@ class HistoryEntry(BaseModel):
     at: datetime = Field(default_factory=lambda: datetime.now(UTC).replace(microsecond=0))
     id: str = Field(default_factory=_short_id)  # makes entries differ, as MLflow lets an equal value be written twice
 
+    @classmethod
+    def from_text(cls, text: str) -> Self:
+        return cls.model_validate(from_json(text, allow_partial="trailing-strings"))  # MLflow cuts off a long one
+
+    def to_text(self, max_length: int | None = None) -> str:
+        """As JSON, with its reason cut short if it would not fit."""
+        text = self.model_dump_json(exclude_none=True)
+        if max_length and len(text) > max_length:
+            return self.model_copy(update={"reason": self.reason[: max_length - len(text)]}).to_text()
+        return text
+
 
 class History:
     """The log of one registered model, as it was when last read."""
 
     def __init__(self, client: MlflowClient, name: str) -> None:
-        from mlflow.exceptions import MlflowException
-
         self.client = client
-        self.name = name
+        self.name = tracking.check_name(name)
         model = find_registered_model(client, name)
-        if not model or _RUN_TAG not in model.tags:
+        tags = own_tags(model.tags) if model else {}
+        if _RUN_TAG not in tags:
             raise SpanflowError(f"spanflow has registered no model named {name!r}.")
-        self.run_id = model.tags[_RUN_TAG]
-        try:
-            self.read()
-        except MlflowException as error:
-            if error.error_code != "RESOURCE_DOES_NOT_EXIST":
-                raise
-            # `mlflow gc` has removed the log, so a new one goes on from the alias.
-            self.run_id = _create_log_run(client, name)
-            client.set_registered_model_tag(name, _RUN_TAG, self.run_id)
-            self.read()
+        self.run_id = tags[_RUN_TAG]
+        self._copies = {tag: text for tag, text in sorted(tags.items()) if tag.startswith(_COPY_TAG_PREFIX)}
+        if not tracking.find_run(client, self.run_id):
+            self._rebuild()
+        self.read()
+
+    def _rebuild(self) -> None:
+        """Make a new log from the copies. The model names it only once it is whole."""
+        self.run_id = _create_log_run(self.client, self.name)
+        for tag, text in self._copies.items():
+            self.client.log_param(self.run_id, tag.removeprefix(_COPY_TAG_PREFIX), text)
+        self.client.set_tag(self.run_id, _APPLIED_TAG, str(len(self._copies)))
+        self.client.set_registered_model_tag(self.name, tag_name(_RUN_TAG), self.run_id)
 
     @classmethod
     def create(cls, client: MlflowClient, name: str) -> Self:
@@ -83,13 +102,13 @@ class History:
         from mlflow.exceptions import MlflowException
 
         model = find_registered_model(client, name)
-        if not model or _RUN_TAG not in model.tags:
+        if not model or _RUN_TAG not in own_tags(model.tags):
             run_id = _create_log_run(client, name)
             try:
                 if model:
-                    client.set_registered_model_tag(name, _RUN_TAG, run_id)
+                    client.set_registered_model_tag(name, tag_name(_RUN_TAG), run_id)
                 else:
-                    client.create_registered_model(name, tags={_RUN_TAG: run_id})
+                    client.create_registered_model(name, tags={tag_name(_RUN_TAG): run_id})
             except MlflowException as error:
                 if error.error_code != "RESOURCE_ALREADY_EXISTS":
                     raise
@@ -98,10 +117,7 @@ class History:
 
     def read(self) -> None:
         run = self.client.get_run(self.run_id)
-        self.entries: list[HistoryEntry] = []
-        for _, text in sorted(run.data.params.items()):
-            fields = from_json(text, allow_partial="trailing-strings")  # MLflow has cut off any that was too long
-            self.entries.append(HistoryEntry.model_validate(fields))
+        self.entries = [HistoryEntry.from_text(text) for _, text in sorted(run.data.params.items())]
         self._applied_entries = int(run.data.tags.get(_APPLIED_TAG, 0))
         move_starts = [float(value) for tag, value in run.data.tags.items() if tag.startswith(_MOVING_TAG_PREFIX)]
         self._alias_is_moving = any(time.time() - start < _MAX_MOVE_SECONDS for start in move_starts)
@@ -156,12 +172,12 @@ class History:
         """
         from mlflow.exceptions import MlflowException
 
-        text = entry.model_dump_json(exclude_none=True)
+        text = entry.to_text()
         if len(text) > _MAX_ENTRY_LENGTH:
             raise SpanflowError("The reason is too long for MLflow, which keeps about 5,000 characters.")
         index = len(self.entries)
         try:
-            self.client.log_param(self.run_id, f"{index + 1:06d}", text)
+            self.client.log_param(self.run_id, _key(index), text)
         except MlflowException:
             self.read()
             if len(self.entries) == index:  # nobody else wrote it, so this is a real failure
@@ -188,6 +204,16 @@ class History:
             self._move_alias()
         elif alias and disagrees:
             self.append(HistoryEntry(outcome="promoted", version=alias, reason="the alias was moved in MLflow"))
+        self.copy_entries()
+
+    def copy_entries(self) -> None:
+        """Copy to the registered model the entries that it lacks."""
+        for index, entry in enumerate(self.entries):
+            tag = _COPY_TAG_PREFIX + _key(index)
+            if tag not in self._copies:
+                text = entry.to_text(_MAX_COPY_LENGTH)
+                self.client.set_registered_model_tag(self.name, tag_name(tag), text)
+                self._copies[tag] = text
 
     def _move_alias(self) -> None:
         """Point the alias at the log's champion, again and again until no new entry has come meanwhile."""
@@ -200,6 +226,10 @@ class History:
             self.read()
         self.client.set_tag(self.run_id, _APPLIED_TAG, str(applied))
         self.client.delete_tag(self.run_id, moving_tag)
+
+
+def _key(index: int) -> str:
+    return f"{index + 1:06d}"
 
 
 def _create_log_run(client: MlflowClient, name: str) -> str:

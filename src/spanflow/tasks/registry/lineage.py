@@ -49,7 +49,7 @@ class Lineage:
         if same_data:
             run_ids = json.loads(same_data.tag("lineage"))
             sources = [version for version in versions if version.run_id in run_ids]
-            if len(sources) < len(run_ids):  # one has been deleted, but its record lives on in this one
+            if {version.run_id for version in sources} != set(run_ids):  # one was deleted, but its record is in this
                 sources = [same_data]
         else:
             sources = _nearest(name, versions, own_parents)
@@ -61,12 +61,16 @@ class Lineage:
         from spanflow.qa_model.bundle import load_fingerprints
         from spanflow.qa_model.data.split_record import SplitRecord
 
-        record = SplitRecord()
-        for version in self.versions:
-            record = record.followed_by(_record_of(version))
+        record = _merged_record(self.versions)
         for bundle in self.bundles:
             record = record.followed_by(SplitRecord(learnt=load_fingerprints(bundle)))
         return record
+
+
+def split_record_of(version: Version) -> SplitRecord:
+    """The splits that the next training from this version will respect."""
+    versions = [each for each in list_versions(version.name) if "bundle" in each.tags]
+    return _merged_record(_nearest(version.name, versions, {version.number}))
 
 
 def lineage_tags(key: CacheKey) -> dict[str, str]:
@@ -102,7 +106,16 @@ def _nearest(name: str, versions: Sequence[Version], parents: set[int]) -> list[
     return [version for version in versions if version.number in numbers]
 
 
-def _record_of(version: Version) -> SplitRecord:
+def _merged_record(versions: Sequence[Version]) -> SplitRecord:
+    from spanflow.qa_model.data.split_record import SplitRecord
+
+    record = SplitRecord()
+    for version in versions:
+        record = record.followed_by(record_of(version))
+    return record
+
+
+def record_of(version: Version) -> SplitRecord:
     """A version's record. For one that stores none, it is what its bundle has learnt and the test set split off for it.
 
     A version whose files are gone has nothing left to protect, and must not stop the model that will replace it.

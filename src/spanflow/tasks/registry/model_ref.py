@@ -6,7 +6,7 @@ import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -34,10 +34,15 @@ class ModelRef:
     label: str
     digest: str
     source: Version | Path | str  # a string names a Hugging Face reader
+    read_all: bool = False  # every window of a long passage, and not only those that rank highest
 
     @classmethod
-    def resolve(cls, model: str | int | Path, name: str = DEFAULT_NAME) -> Self:
+    def resolve(cls, model: str | int | Path, name: str = DEFAULT_NAME, read_all: bool = False) -> Self:
         """`name` is the registered model that a bare number or alias belongs to."""
+        return replace(cls._find(model, name), read_all=read_all)
+
+    @classmethod
+    def _find(cls, model: str | int | Path, name: str) -> Self:
         text = str(model)
         if text.startswith("hf:"):
             repository = text.removeprefix("hf:")
@@ -54,6 +59,8 @@ class ModelRef:
 
     @classmethod
     def from_version(cls, version: Version) -> Self:
+        if version.is_pruned:
+            raise SpanflowError(f"The model of {version} was deleted by `spanflow versions --prune`. Name another.")
         return cls(label=str(version), digest=version.tag("bundle"), source=version)
 
     @classmethod
@@ -113,9 +120,11 @@ class ModelRef:
             if seconds_on_cpu < _SECONDS_TO_START_A_GPU:
                 device = "cpu"
         if isinstance(self.source, str):
-            return Reader.from_hugging_face(self.source, device, abstain=abstain)
-        with self.bundle() as folder:
-            return Reader.load(folder, device, full=False)
+            reader = Reader.from_hugging_face(self.source, device, abstain=abstain)
+        else:
+            with self.bundle() as folder:
+                reader = Reader.load(folder, device, full=False)
+        return reader.reading_everything() if self.read_all else reader
 
 
 def is_number_or_alias(text: str, relative_to: Path) -> bool:
@@ -125,6 +134,8 @@ def is_number_or_alias(text: str, relative_to: Path) -> bool:
     return bool(re.fullmatch(r"[\w-]+", text)) and not (relative_to / text).is_dir()
 
 
-def load(model: str | int | Path = "champion", name: str = DEFAULT_NAME, abstain: bool = False) -> Reader:
+def load(
+    model: str | int | Path = "champion", name: str = DEFAULT_NAME, abstain: bool = False, read_all: bool = False
+) -> Reader:
     """Load a model to answer with: a version, an alias, a `models:/` URI, a bundle's folder, or `hf:NAME`."""
-    return ModelRef.resolve(model, name).reader(abstain)
+    return ModelRef.resolve(model, name, read_all).reader(abstain)

@@ -35,7 +35,7 @@ def evaluation_key(model: ModelRef, test_set: EvalSet) -> CacheKey:
         "evaluate",
         module="spanflow.qa_model.evaluation.evaluate",
         libraries=READER_LIBRARIES,
-        inputs={"model": model.digest, "questions": test_set.digest},
+        inputs={"model": model.digest, "questions": test_set.digest, "read_all": model.read_all},
     )
 
 

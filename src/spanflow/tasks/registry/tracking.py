@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import re
 import time
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from spanflow.qa_model.errors import SpanflowError, UnavailableError
+from spanflow.qa_model.errors import SpanflowError, UnavailableError, require_room, writing_in
 from spanflow.qa_model.files import atomic_write
 from spanflow.workspace import Workspace
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
     from mlflow.entities import Run
+    from mlflow.store.artifact.artifact_repo import ArtifactRepository
 
-KEY_TAG = "spanflow.key"  # the cache key of the training that a run or a version records
+KEY_TAG = "spanflow.key"  # the cache key of the training that a run records
 WEIGHTS_PARAM = "weights"
 _SHARED_DATABASES = ("postgresql", "mysql", "mssql")
 _UNIQUE_VIOLATION = re.compile("UniqueViolation|UNIQUE constraint failed|Duplicate entry")  # PostgreSQL, SQLite, MySQL
@@ -33,10 +35,13 @@ def connect() -> Iterator[MlflowClient]:
     from mlflow.exceptions import MlflowException
     from requests import RequestException
 
-    uri = Workspace().address("MLFLOW_TRACKING_URI") or embedded_uri()
+    workspace = Workspace()
+    uri = workspace.address("MLFLOW_TRACKING_URI") or embedded_uri()
     try:
-        yield MlflowClient(tracking_uri=uri, registry_uri=uri)
+        with writing_in(workspace.database.parent):
+            yield MlflowClient(tracking_uri=uri, registry_uri=uri)
     except (MlflowException, RequestException) as error:
+        require_room(workspace.database.parent)  # SQLite has several other words for a full disk
         if _UNIQUE_VIOLATION.search(str(error)):
             raise WriteConflictError(
                 f"MLflow at {uri} had the same write from another run: {error}", address=uri
@@ -62,7 +67,7 @@ def embedded_uri() -> str:
     if not workspace.database.exists():
         from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
-        with workspace.lock("registry"):
+        with writing_in(workspace.database.parent), workspace.lock("registry"):
             if not workspace.database.exists():
                 workspace.artifacts.mkdir(parents=True, exist_ok=True)
                 with atomic_write(workspace.database) as temporary:
@@ -71,8 +76,28 @@ def embedded_uri() -> str:
     return f"sqlite:///{workspace.database}"
 
 
+def artifacts_at(client: MlflowClient, uri: str) -> ArtifactRepository:
+    """The files at an address that MLflow has given. They can be reached whether or not their run exists."""
+    from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+    return get_artifact_repository(uri, tracking_uri=client.tracking_uri)
+
+
+def find_run(client: MlflowClient, run_id: str) -> Run | None:
+    """The run, unless `mlflow gc` has removed it."""
+    from mlflow.exceptions import MlflowException
+
+    try:
+        return client.get_run(run_id)
+    except MlflowException as error:
+        if error.error_code == "RESOURCE_DOES_NOT_EXIST":
+            return None
+        raise
+
+
 def check_name(name: str) -> str:
-    """Return the model's name if it is safe in MLflow's search filters, which have no escapes."""
+    """Return the model's name with its accents composed, if it is safe in MLflow's filters, which have no escapes."""
+    name = unicodedata.normalize("NFC", name)
     if not re.fullmatch(r"\w[\w. -]{0,127}", name):
         raise SpanflowError(f"A model name has letters, digits, spaces, '.', '-' and '_' only, unlike {name!r}.")
     return name
@@ -82,6 +107,7 @@ def get_or_create_experiment(client: MlflowClient, name: str) -> str:
     """The id of the experiment that holds a model's runs. It has the model's name."""
     from mlflow.exceptions import MlflowException
 
+    name = check_name(name)
     experiment = client.get_experiment_by_name(name)
     if not experiment:
         has_server = client.tracking_uri.startswith("http")

@@ -11,21 +11,29 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from spanflow.qa_model.errors import SpanflowError
+from spanflow.qa_model.files import read_json
 from spanflow.tasks.cache.outputs import EvalSet
 from spanflow.tasks.registry import tracking
+from spanflow.tasks.registry.tags import own_tags, tag_name
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
     from mlflow.entities.model_registry import ModelVersion, RegisteredModel
+    from mlflow.store.artifact.artifact_repo import ArtifactRepository
 
-TAG_PREFIX = "spanflow."
-BUNDLE_ARTIFACT = "model/artifacts/bundle"  # within a version's run
+MODEL_ARTIFACT = "model"  # the pyfunc, among a version's files
+BUNDLE_ARTIFACT = f"{MODEL_ARTIFACT}/artifacts/bundle"
+RUN_ARTIFACT = "run.json"  # the params and metrics of its run
 _MAX_VERSIONS_SUGGESTED = 10
 
 
 @dataclass(frozen=True)
 class Version:
-    """One version of a registered model. Its files, params and metrics are those of its MLflow run."""
+    """One version of a registered model.
+
+    Its files are those of a logged model, which `mlflow gc` spares for as long as a version uses it, and which the tag
+    `logged_model` names. A version from release 0.3.0 has no such tag, and its files are those of its run.
+    """
 
     name: str
     number: int
@@ -35,16 +43,12 @@ class Version:
 
     @classmethod
     def from_mlflow(cls, version: ModelVersion) -> Self:
-        tags = {}
-        for name, value in version.tags.items():
-            if name.startswith(TAG_PREFIX):
-                tags[name.removeprefix(TAG_PREFIX)] = value
         return cls(
             name=version.name,
             number=int(version.version),
             run_id=version.run_id or "",
             created=datetime.fromtimestamp(version.creation_timestamp // 1000, UTC),
-            tags=tags,
+            tags=own_tags(version.tags),
         )
 
     def __str__(self) -> str:
@@ -54,28 +58,44 @@ class Version:
     def uri(self) -> str:
         return f"models:/{self.name}/{self.number}"
 
+    @property
+    def is_pruned(self) -> bool:
+        return "pruned" in self.tags
+
+    @property
+    def lives_in_its_run(self) -> bool:
+        return "bundle" in self.tags and "logged_model" not in self.tags
+
     def tag(self, name: str) -> str:
         """A tag that every version made by spanflow has."""
         if name not in self.tags:
-            raise SpanflowError(f"{self} was not registered by spanflow, or has lost its tag {TAG_PREFIX}{name}.")
+            raise SpanflowError(f"{self} was not registered by spanflow, or has lost its tag {tag_name(name)}.")
         return self.tags[name]
 
-    def has_artifact(self, artifact: str) -> bool:
-        """Whether its run still exists, and has this file or folder."""
-        from mlflow.exceptions import MlflowException
-
+    @contextmanager
+    def files(self) -> Iterator[ArtifactRepository]:
+        """The folder of its files, which is the one around its pyfunc."""
         with tracking.connect() as client:
-            try:
-                listed = client.list_artifacts(self.run_id, artifact.rpartition("/")[0] or None)
-            except MlflowException as error:
-                if error.error_code == "RESOURCE_DOES_NOT_EXIST":
-                    return False
-                raise
+            pyfunc = client.get_model_version_download_uri(self.name, str(self.number))
+            yield tracking.artifacts_at(client, pyfunc.removesuffix(f"/{MODEL_ARTIFACT}"))
+
+    def has_artifact(self, artifact: str) -> bool:
+        with self.files() as files:
+            listed = files.list_artifacts(artifact.rpartition("/")[0] or None)
         return any(entry.path == artifact for entry in listed)
 
     def download(self, artifact: str, into: Path) -> Path:
-        with tracking.connect() as client:
-            return Path(client.download_artifacts(self.run_id, artifact, str(into)))
+        with self.files() as files:
+            return Path(files.download_artifacts(artifact, str(into)))
+
+    def add_page(self, name: str, html: str) -> None:
+        """Put a page among its files, and among its run's if that still exists."""
+        with tempfile.TemporaryDirectory() as scratch, self.files() as files, tracking.connect() as client:
+            page = Path(scratch) / name
+            page.write_text(html, encoding="utf-8")
+            files.log_artifact(str(page))
+            if not self.lives_in_its_run and tracking.find_run(client, self.run_id):
+                client.log_artifact(self.run_id, str(page))
 
     @contextmanager
     def test_set(self) -> Iterator[EvalSet]:
@@ -84,24 +104,33 @@ class Version:
             yield EvalSet.from_folder(self.download("test", Path(scratch)))
 
     def params(self) -> dict[str, Any]:
-        with tracking.connect() as client:
-            params = client.get_run(self.run_id).data.params
-        return {name: value for name, value in params.items() if name != tracking.WEIGHTS_PARAM}
+        return {name: value for name, value in self._run_data()["params"].items() if name != tracking.WEIGHTS_PARAM}
 
     def metrics(self) -> dict[str, float]:
+        return self._run_data()["metrics"]
+
+    def _run_data(self) -> dict[str, Any]:
+        if "logged_model" in self.tags:
+            with tempfile.TemporaryDirectory() as scratch:
+                return read_json(self.download(RUN_ARTIFACT, Path(scratch)))
         with tracking.connect() as client:
-            return client.get_run(self.run_id).data.metrics
+            return client.get_run(self.run_id).data.to_dictionary()
 
 
-def list_versions(name: str) -> list[Version]:
-    """All the model's versions, oldest first."""
-    return _search(name, conditions=[])
+def list_versions(name: str | None) -> list[Version]:
+    """All the model's versions, oldest first. With no name, those of every model."""
+    if not tracking.registry_exists():
+        return []
+    query = None if name is None else f"name = '{tracking.check_name(name)}'"
+    with tracking.connect() as client:
+        versions = [Version.from_mlflow(version) for version in client.search_model_versions(query)]
+    return sorted(versions, key=lambda version: version.number)
 
 
 def version_with_key(name: str, key: str) -> Version | None:
-    """The first version that was registered with this training key."""
-    versions = _search(name, conditions=[f"tags.`{tracking.KEY_TAG}` = '{key}'"])
-    return versions[0] if versions else None
+    """The first version that was registered with this training key, and still has its model."""
+    versions = (version for version in list_versions(name) if not version.is_pruned)
+    return next((version for version in versions if version.tags.get("key") == key), None)
 
 
 def get_version(name: str, number_or_alias: str | int) -> Version:
@@ -139,12 +168,3 @@ def find_registered_model(client: MlflowClient, name: str) -> RegisteredModel | 
         if error.error_code == "RESOURCE_DOES_NOT_EXIST":
             return None
         raise
-
-
-def _search(name: str, conditions: list[str]) -> list[Version]:
-    if not tracking.registry_exists():
-        return []
-    query = " and ".join([f"name = '{tracking.check_name(name)}'", *conditions])
-    with tracking.connect() as client:
-        versions = [Version.from_mlflow(version) for version in client.search_model_versions(query)]
-    return sorted(versions, key=lambda version: version.number)
