@@ -7,7 +7,8 @@ from typer import Argument, Option
 
 from spanflow import DEFAULT_NAME
 from spanflow.cli import output
-from spanflow.cli.options import MODEL_HELP, ColumnOverrides, Data, Json, Name
+from spanflow.cli.disagreement import show_disagreement
+from spanflow.cli.options import MODEL_HELP, SOURCE_HELP, ColumnOverrides, Json, Name
 from spanflow.cli.output import Result
 from spanflow.qa_model.errors import redact
 from spanflow.qa_model.evaluation.metrics import describe_abstention
@@ -24,7 +25,9 @@ _MODEL_FIELDS = {
 def compare(
     a: Annotated[str, Argument(help=f"The baseline. {MODEL_HELP} It can also be a JSON file of predictions.")],
     b: Annotated[str, Argument(help="What to compare with the baseline, given in the same ways.")],
-    data: Data = None,
+    data: Annotated[
+        list[str] | None, Option(metavar="SRC", help=f"Questions, with or without labels. {SOURCE_HELP} Repeatable.")
+    ] = None,
     out: Annotated[str | None, Option(metavar="FILE", help="Also write the HTML report to this file.")] = None,
     slices: Annotated[
         list[str] | None, Option("--slice", metavar="COLUMN", help="Also group the questions by this column of yours.")
@@ -38,6 +41,8 @@ def compare(
     The questions are those of --data, or else B's test set, or else A's. Those on passages that either model has learnt
     are left out. A paired significance test says whether B is better, worse or tied. An HTML report is logged to
     MLflow.
+
+    If --data is a server's log, or has no labels, it shows where the two models disagree.
     """
     from spanflow.data.outputs import destination
     from spanflow.qa_model.overrides import column_overrides
@@ -52,7 +57,7 @@ def compare(
             path.write_text(html, encoding="utf-8")
     if out:
         result["out"] = redact(out)
-    output.emit(result, as_json, _show_comparison)
+    output.emit(result, as_json, show_disagreement if "disagreements" in result else _show_comparison)
 
 
 def _show_comparison(result: Result) -> None:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from spanflow.qa_model.data.check import CheckResult
 from spanflow.qa_model.data.fingerprints import stable_hash
+from spanflow.qa_model.data.formats.review import RANDOM, UNSURE, chosen_as
 from spanflow.qa_model.data.passages import HashedPassage
 from spanflow.qa_model.data.split_record import SPLITS, Past
 
@@ -43,7 +44,7 @@ def hashed_splits(
     for question, origin in zip(reversed(checked.kept.questions), reversed(checked.origins)):
         origins[index_of[question.context]] = origin
     files = [origins[index].file for index in range(len(passages))]
-    own_splits = [_hash_to_split(passage.key, settings) for passage in passages]
+    own_splits = _own_splits(checked, passages, index_of, settings)
     document_splits = [
         by_document.get((file, origins[index].document), own_splits[index]) for index, file in enumerate(files)
     ]
@@ -61,6 +62,23 @@ def hashed_splits(
         if past.learnt and votes_for_documents[file]:
             use_document = votes_for_documents[file] > 0
         splits.append(of_document if use_document else own)
+    return splits
+
+
+def _own_splits(
+    checked: CheckResult, passages: Sequence[HashedPassage], index_of: Mapping[str, int], settings: IngestSettings
+) -> list[str]:
+    """The split of each passage by its own hash, or the side of the test set that `suggest` put it on.
+
+    That was a split like this one, made with no regard to any score, but among neighbours that may not be here.
+    """
+    splits = [_hash_to_split(passage.key, settings) for passage in passages]
+    chosen = {(chosen_as(each.extras), index_of[each.context]) for each in checked.kept.questions if each.extras}
+    for how, index in chosen:
+        if how == RANDOM:
+            splits[index] = "test"
+        elif how == UNSURE and (RANDOM, index) not in chosen:
+            splits[index] = _not_test(splits[index])
     return splits
 
 

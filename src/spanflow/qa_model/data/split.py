@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from spanflow.qa_model.data.assignment import MIN_PASSAGES, Graph, assign_splits, hashed_splits
 from spanflow.qa_model.data.check import CheckResult
 from spanflow.qa_model.data.fingerprints import overlapping
+from spanflow.qa_model.data.formats.review import UNSURE, chosen_as
 from spanflow.qa_model.data.overlaps import overlap_graph
 from spanflow.qa_model.data.passages import HashedPassage, hash_passages
 from spanflow.qa_model.data.split_record import SPLITS, Past, SplitRecord
@@ -22,6 +23,7 @@ log = logging.getLogger(__name__)
 LEAK_REASON = "its passage, or a near copy, is in the test set"
 _VALIDATION_LEAK_REASON = "its passage shares text with one in the validation set"
 _EARLIER_TEST_REASON = "its passage is in the test set of an earlier version"
+_UNSURE_REASON = "it was chosen for being hard, so it may not be tested on, and its passage is in the test set"
 # If more of the training passages look like copies of the validation ones, they only have a template in common.
 _MAX_COPY_SHARE = 0.25
 
@@ -67,7 +69,9 @@ def split_questions(
         result = Splits({split: [] for split in SPLITS}, [], {}, {text: passages[at] for text, at in index_of.items()})
         for row, question in enumerate(checked.kept.questions):
             index = index_of[question.context]
-            if index not in reasons:
+            if index not in reasons and splits[index] == "test" and chosen_as(question.extras) == UNSURE:
+                result.left_out[row] = _UNSURE_REASON
+            elif index not in reasons:
                 result.rows[splits[index]].append(row)
             elif reasons[index] == LEAK_REASON:
                 result.leaked.append(row)
@@ -96,6 +100,11 @@ def require_usable(checked: CheckResult, test: CheckResult | None, splits: Split
     checked.require(settings.max_rejected)
     if test:
         test.require(settings.max_rejected)
+    if test and (unsure := _count_unsure(test)):
+        raise SpanflowError(
+            f"{unsure:,} of the test questions were chosen by `spanflow suggest` for being hard, so they would give a "
+            "score that is too low. Give that file to --data, which tests on only the rows that were drawn at random."
+        )
     if 2 * len(splits.leaked) > len(checked.kept):
         raise SpanflowError(
             f"{len(splits.leaked):,} of the {len(checked.kept):,} training questions are on passages of the test set, "
@@ -103,6 +112,11 @@ def require_usable(checked: CheckResult, test: CheckResult | None, splits: Split
         )
     required = ("train", "validation") if test else SPLITS
     empty = [split for split in required if not splits.rows[split]]
+    if "test" in empty and _count_unsure(checked):
+        raise SpanflowError(
+            "No question is left for the test set, as those that `spanflow suggest` chose for being hard are never "
+            "tested on. Review some rows whose chosen_as is 'random', or give your earlier labels to --data as well."
+        )
     if empty:
         passage_count = len(checked.kept.distinct_passages())
         raise SpanflowError(
@@ -110,6 +124,10 @@ def require_usable(checked: CheckResult, test: CheckResult | None, splits: Split
             f"{' or '.join(empty)}. Add passages ({MIN_PASSAGES} are usually enough), "
             "or change ingest.validation and ingest.test."
         )
+
+
+def _count_unsure(checked: CheckResult) -> int:
+    return sum(chosen_as(question.extras) == UNSURE for question in checked.kept.questions)
 
 
 def _pasts(passages: Sequence[HashedPassage], earlier: SplitRecord, settings: IngestSettings) -> list[Past]:

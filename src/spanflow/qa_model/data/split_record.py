@@ -8,13 +8,25 @@ from typing import NamedTuple, Self
 import numpy as np
 from safetensors.numpy import load_file, save_file
 
-from spanflow.qa_model.data.fingerprints import fingerprints_in_order, merge_fingerprints, share_seen, were_seen
+from spanflow.qa_model.data.fingerprints import (
+    fingerprints_in_order,
+    merge_fingerprints,
+    share_seen,
+    stable_hash,
+    were_seen,
+)
 from spanflow.qa_model.data.passages import HashedPassage
+from spanflow.qa_model.data.text import normalised
 
 SPLITS = ("train", "validation", "test")
 
 _EDGE_FINGERPRINTS = 2  # a passage runs on from another if it starts or ends with this many of its fingerprints
 _MAX_EDGE_REPEATS = 2  # a fingerprint that more passages have is boilerplate
+
+
+def question_key(question: str, passage_key: float) -> float:
+    """What a question on one passage is known by, whatever its case, spacing and punctuation. Records store it."""
+    return stable_hash(f"{passage_key!r} {normalised(question) or question}")
 
 
 class Past(NamedTuple):
@@ -37,20 +49,27 @@ class SplitRecord:
     learnt: np.ndarray = field(default_factory=lambda: merge_fingerprints([]))  # of train and validation passages
     tested: np.ndarray = field(default_factory=lambda: merge_fingerprints([]))  # of test passages
     shares: tuple[float, ...] = ()  # the latest ingest.validation and ingest.test, if known
+    questions: np.ndarray = field(default_factory=lambda: np.empty(0))  # the `question_key` of each one that was used
 
     def __bool__(self) -> bool:
         return bool(self.split_of) or len(self.learnt) > 0
 
     @classmethod
-    def of(cls, placed: Iterable[tuple[HashedPassage, str]], shares: tuple[float, ...] = ()) -> Self:
-        """The record of these passages, each with its split."""
+    def of(
+        cls,
+        placed: Iterable[tuple[HashedPassage, str]],
+        shares: tuple[float, ...] = (),
+        questions: Iterable[tuple[str, HashedPassage]] = (),
+    ) -> Self:
+        """The record of these passages, each with its split, and of these questions, each with its passage."""
         split_of = {}
         learnt: list[np.ndarray] = []
         tested: list[np.ndarray] = []
         for passage, split in placed:
             split_of[passage.key] = split
             (tested if split == "test" else learnt).append(passage.fingerprints)
-        return cls(split_of, merge_fingerprints(learnt), merge_fingerprints(tested), shares)
+        keys = np.unique([question_key(question, passage.key) for question, passage in questions])
+        return cls(split_of, merge_fingerprints(learnt), merge_fingerprints(tested), shares, keys)
 
     def followed_by(self, later: Self) -> Self:
         """Both records as one. The later one decides where they differ, but what was learnt is never a test passage."""
@@ -60,7 +79,8 @@ class SplitRecord:
                 split_of[key] = split
         learnt = merge_fingerprints([self.learnt, later.learnt])
         tested = merge_fingerprints([self.tested, later.tested])
-        return type(self)(split_of, learnt, tested, later.shares or self.shares)
+        questions = np.union1d(self.questions, later.questions)
+        return type(self)(split_of, learnt, tested, later.shares or self.shares, questions)
 
     def look_up(self, passages: Sequence[HashedPassage]) -> list[Past]:
         """The past of each passage."""
@@ -103,13 +123,14 @@ class SplitRecord:
         for key, split in sorted(self.split_of.items()):
             keys[split].append(key)
         arrays = {name: np.array(values, np.float64) for name, values in [*keys.items(), ("shares", self.shares)]}
-        save_file({**arrays, "learnt": self.learnt, "tested": self.tested}, path)
+        save_file({**arrays, "learnt": self.learnt, "tested": self.tested, "questions": self.questions}, path)
 
     @classmethod
     def load(cls, path: Path) -> Self:
         arrays = load_file(path)
         split_of = {key: split for split in SPLITS for key in arrays[split].tolist()}
-        return cls(split_of, arrays["learnt"], arrays["tested"], tuple(arrays["shares"].tolist()))
+        shares = tuple(arrays["shares"].tolist())
+        return cls(split_of, arrays["learnt"], arrays["tested"], shares, arrays.get("questions", np.empty(0)))
 
 
 def _edges(passage: HashedPassage, boilerplate: np.ndarray) -> list[np.ndarray]:

@@ -1,26 +1,22 @@
-"""The HTML report on one model, or on two side by side. It fills in report.html, has no script and fetches nothing."""
+"""The HTML report on one model, or on two side by side. It fills in report.html."""
 
 import base64
 import io
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
-from pathlib import Path
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from jinja2 import Environment, StrictUndefined
 from matplotlib.figure import Figure
 
 from spanflow.qa_model.data.questions import Question, QuestionSet
 from spanflow.qa_model.evaluation import results
 from spanflow.qa_model.evaluation.metrics import describe_abstention
+from spanflow.qa_model.evaluation.pages import MAX_EXAMPLES, Spans, marked_pieces, render_page
 from spanflow.qa_model.evaluation.paired import PairedResults
 
-_TEMPLATE = Path(__file__).with_name("report.html")
-_MAX_EXAMPLES = 25  # in each group of questions
-_CONTEXT_CHARACTERS = 300  # how much of the passage is shown before and after an answer
 _COLOURS = ("#b45309", "#2563eb")  # of models A and B, as in the template. A model that is shown alone is B.
 _HISTOGRAM_BINS = 40  # at most, roughly
 _MAX_MARKED_POINTS = 50
@@ -40,6 +36,10 @@ class ModelReport:
 
     def summary(self) -> dict[str, Any]:
         return {"label": self.label, **results.summary(self.results), **self.cost}
+
+    @cached_property
+    def histograms_png(self) -> bytes:
+        return plot_histograms([self.histograms])
 
 
 class GateDecision(NamedTuple):
@@ -97,8 +97,8 @@ def render(
 
     examples = {}
     for title, rows in rows_by_group.items():
-        step = max(len(rows) // _MAX_EXAMPLES, 1)
-        shown_rows = rows[::step][:_MAX_EXAMPLES]
+        step = max(len(rows) // MAX_EXAMPLES, 1)
+        shown_rows = rows[::step][:MAX_EXAMPLES]
         shown = [_example(questions.questions[row], row, models) for row in shown_rows]
         examples[title] = (len(rows), shown)
 
@@ -109,12 +109,12 @@ def render(
     curves = [model.curve for model in models.values()]
     if any(curves):
         histograms = [model.histograms for model in models.values()]
-        plots["Lengths in the training data (a dashed line is a length cap)"] = plot_histograms(histograms)
+        lengths = plot_histograms(histograms) if compared else reports[0].histograms_png
+        plots["Lengths in the training data (a dashed line is a length cap)"] = lengths
         plots["Training curves"] = plot_curves(curves)
 
-    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-    template = environment.from_string(_TEMPLATE.read_text(encoding="utf-8"))
-    return template.render(
+    return render_page(
+        "report.html",
         models=summaries,
         compared=compared,
         decision=decision,
@@ -125,45 +125,30 @@ def render(
 
 
 def _example(question: Question, row: int, models: dict[str, ModelReport]) -> dict[str, Any]:
-    """Return what the template shows of one question: the predictions, and the passage with each answer marked."""
+    """Return what the template shows of one question: the answers, and the passage with each of them marked."""
     predictions = {}
-    answers = {}
+    spans = {}
     for name, model in models.items():
         result = model.results.row(row, named=True)
-        predictions[name] = result["prediction"]
-        answers[name] = (result["prediction"], result["start"])
-    if question.answers:
-        answers["gold"] = (question.answers[0], question.start)
+        texts = result.get("parts") or [result["prediction"] or ""]
+        predictions[name] = "; ".join(texts)
+        spans[name] = _find(texts, {result["prediction"]: result["start"]}, question.context)
+    gold = question.accepted[0] if question.accepted else []
+    spans["gold"] = _find(gold, dict(zip(gold, question.part_starts or [question.start])), question.context)
+    pieces = marked_pieces(question.context, spans)
+    return {"question": question, "gold": "; ".join(gold), "predictions": predictions, "pieces": pieces}
 
-    spans = {}
-    for name, (text, start) in answers.items():
-        if not text:
-            continue
-        if start is None:  # a file of predictions has no offsets
-            start = question.context.find(text)
+
+def _find(texts: Sequence[str], starts: Mapping[str, int | None], context: str) -> Spans:
+    """Where the parts of an answer are. One whose start is not known, as in a file of predictions, is looked for."""
+    spans = []
+    for text in filter(None, texts):
+        start = starts.get(text)
+        if start is None:
+            start = context.find(text)
         if start >= 0:
-            spans[name] = (start, start + len(text))
-    return {"question": question, "predictions": predictions, "pieces": _split_at_spans(question.context, spans)}
-
-
-def _split_at_spans(context: str, spans: dict[str, tuple[int, int]]) -> list[tuple[str, str]]:
-    """Cut a passage at the edges of the spans, and return each piece with the names of the spans that cover it.
-
-    The names are joined by spaces, to serve as CSS classes. A long piece that no span covers is shortened.
-    """
-    edges = {0, len(context)}
-    for span in spans.values():
-        edges.update(span)
-    pieces = []
-    for start, end in pairwise(sorted(edges)):
-        text = context[start:end]
-        names = [name for name, (span_start, span_end) in spans.items() if span_start <= start < span_end]
-        if not names and len(text) > 2 * _CONTEXT_CHARACTERS:
-            after_previous_span = text[:_CONTEXT_CHARACTERS] if start > 0 else ""
-            before_next_span = text[-_CONTEXT_CHARACTERS:] if end < len(context) else ""
-            text = f"{after_previous_span} … {before_next_span}"
-        pieces.append((text, " ".join(names)))
-    return pieces
+            spans.append((start, start + len(text)))
+    return spans
 
 
 def plot_precision_coverage(models: Sequence[pl.DataFrame]) -> bytes:
