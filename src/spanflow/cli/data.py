@@ -55,6 +55,11 @@ def _show_check(result: Result) -> None:
     for kind, title in _ISSUE_TITLES.items():
         output.print_issues(title, result[kind], where_to_find_more="--out and --json list all")
 
+    if result["parts_or_alternatives"]:
+        output.print_line(
+            f"Questions with separate spans that are read as alternatives: {result['parts_or_alternatives']:,}. "
+            "If they are the parts of one answer, add --set ingest.several_spans=parts."
+        )
     if result["stops"]:
         output.print_line(f"A run would stop on this data: {result['stops']}", style="yellow")
     else:
@@ -75,7 +80,8 @@ def score(
 ) -> None:
     """Score a file of predictions against the right answers.
 
-    F1 and exact match are computed as in the official SQuAD 1.1 and 2.0 scripts. A missing prediction scores 0.
+    F1 and exact match are computed as in the official SQuAD 1.1 and 2.0 scripts. A missing prediction scores 0. An
+    answer in several parts is scored as a set.
     """
     from spanflow.data.sources import local_copies
     from spanflow.qa_model.data.formats import read_predictions

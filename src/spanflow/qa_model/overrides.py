@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from spanflow.qa_model.data.formats import Columns, columns_of
+from spanflow.qa_model.data.formats.columns import LABEL_SETTINGS
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.presets import PRESETS
 from spanflow.qa_model.settings import IngestSettings, Settings
@@ -15,7 +16,7 @@ from spanflow.qa_model.settings import IngestSettings, Settings
 # "train.epochs=3", a list of those, {"train.epochs": 3} or {"train": {"epochs": 3}}
 Overrides = str | list[str] | dict[str, Any]
 _COLUMNS_PREFIX = "ingest.columns."
-_READING_SETTINGS = (_COLUMNS_PREFIX, "ingest.no_answer", "ingest.answer_labels")
+_READING_SETTINGS = (_COLUMNS_PREFIX, *(f"ingest.{name}" for name in LABEL_SETTINGS))
 _LISTS_OF_NAMES = ("ingest.no_answer", "ingest.answer_labels", "gate.slices")
 
 

@@ -43,6 +43,8 @@ class IngestSettings(Section):
     """Your own markers for a question with no answer, beside the usual ones such as `ANSWERNOTFOUND`."""
     answer_labels: list[str] = []
     """In an annotation tool's export, the labels of the spans that are answers, if the others are not."""
+    several_spans: Literal["alternatives", "parts"] = "alternatives"
+    """Whether separate spans in a list of answers, or in several rows, are `alternatives` or one answer's `parts`."""
 
 
 class FilterSettings(Section):
@@ -59,7 +61,7 @@ class FilterSettings(Section):
     overlap: NonNegativeInt | None = None
     """Tokens that neighbouring windows share. By default a third of a window, or more for long answers."""
     answerless_windows: NonNegativeInt = 2
-    """How many windows that lack the answer are trained on, for each question."""
+    """How many windows that lack the answer are trained on, for each question: those that rank highest."""
 
 
 class ModelSettings(Section):
@@ -93,6 +95,8 @@ class ModelSettings(Section):
     """Whether word embeddings are trained or frozen."""
     decoder: Decoder = "consensus"
     """How logits become a span: `consensus`, `joint`, `argmax` or `flip`."""
+    read_tokens: PositiveInt | None = 2048
+    """About how many tokens of a long passage the model reads for a question. With `null`, all of them."""
     int8: bool | None = None
     """For `transformer`: quantize to int8 for the CPU, if F1 holds up. By default on, unless trained on CUDA."""
 

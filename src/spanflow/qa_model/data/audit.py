@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import product
+from itertools import chain, product
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from spanflow.qa_model.data.check import CheckResult, Issue, printable
@@ -54,6 +54,7 @@ def audit(
         "skipped": len(checked.skipped),
         "duplicated": len(duplicates),
         "contradicted": len(contradictions),
+        "parts_or_alternatives": len(checked.could_be_parts),
         "test_overlap": len(splits.leaked),
         "split": split_sizes,
         "files": _counts_by_file(checked),
@@ -113,7 +114,7 @@ def _repeated_kept_questions(checked: CheckResult) -> Iterator[tuple[_Labelling,
 
     def labelling(row: int) -> _Labelling:
         question, origin = checked.kept.questions[row], checked.origins[row]
-        return _Labelling(origin.file, origin.place, question.id, question.answers)
+        return _Labelling(origin.file, origin.place, question.id, list(chain(*question.accepted)))
 
     passage_keys = {passage: " ".join(passage.casefold().split()) for passage in checked.kept.distinct_passages()}
     first_rows: dict[tuple[str, str], int] = {}

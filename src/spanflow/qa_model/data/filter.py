@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,6 +26,8 @@ _MIN_WINDOW = 128  # so that a model trained on short passages does not read lon
 # Where most passages are long documents, they are cut up whatever the window, and small windows train sooner.
 _LONG_DOCUMENT = 512
 _LONG_DOCUMENT_WINDOW = 256
+_COMMON_PARTS = 0.1  # later parts are common if they are this share of the labels
+_PART_THRESHOLD = 0.5  # for that case, chosen on PolicyQA validation data
 
 
 def filter_by_length(tokenized: Path, settings: FilterSettings, longest_input: int | None, out: Path) -> dict[str, Any]:
@@ -34,6 +36,7 @@ def filter_by_length(tokenized: Path, settings: FilterSettings, longest_input: i
     lengths = {part: questions[f"{part}_length"] for part in PARTS}
     caps = {part: _resolve_cap(lengths[part], getattr(settings, part)) for part in PARTS}
     config = _reader_config(caps, lengths, settings, longest_input=longest_input)
+    config = replace(config, part_threshold=_starting_part_threshold(questions["is_later_part"]))
     caps["passage"] = config.window
 
     removed = {part: (lengths[part] > caps[part]).fill_null(False) for part in PARTS}
@@ -112,6 +115,12 @@ def _reader_config(
         longest_input=longest_input or WORD_MODEL_INPUT,
         answer=caps["answer"],
     )
+
+
+def _starting_part_threshold(is_later_part: pl.Series) -> float | None:
+    """The threshold that validation leans on. The rarer that parts are, the surer of one the model must be."""
+    share = is_later_part.sum() / len(is_later_part)
+    return float(np.interp(share, [0, _COMMON_PARTS], [1, _PART_THRESHOLD])) if share else None
 
 
 def _training_windows(

@@ -68,7 +68,8 @@ def ingest(
         questions.write(out / split)
     recorded = ("train", "validation") if test else SPLITS  # whoever gives a test set may train on it later
     placed = [(passages[text], split) for split in recorded for text in question_sets[split].distinct_passages()]
-    record = SplitRecord.of(placed, shares=(settings.validation, settings.test))
+    used = [(each.text, passages[each.context]) for split in recorded for each in question_sets[split].questions]
+    record = SplitRecord.of(placed, shares=(settings.validation, settings.test), questions=used)
     np.save(out / "seen.npy", record.learnt)
     learnt.followed_by(record).save(out / SPLITS_FILE)
     schema = dict.fromkeys(Issue._fields, pl.String)

@@ -23,6 +23,8 @@ _QUESTIONS_SCHEMA = pa.schema(
         "answers": pa.list_(pa.string()),
         "start": pa.int32(),
         "extras": pa.map_(pa.string(), pa.string()),
+        "parts": pa.list_(pa.list_(pa.string())),
+        "part_starts": pa.list_(pa.int32()),
     }
 )
 
@@ -48,9 +50,16 @@ class Question(NamedTuple):
     id: str  # the user's own, which need not be unique
     context: str
     text: str
-    answers: list[str]  # empty if unanswerable
+    answers: list[str]  # empty if unanswerable; of an answer in several parts, the first
     start: int | None = None  # the character offset of the first answer, which is the one that training uses
     extras: dict[str, str] = NO_EXTRAS  # the other columns of its row, as text
+    parts: list[list[str]] | None = None  # if any answer has several, those of each answer
+    part_starts: list[int] | None = None  # and then the offsets of the first answer's
+
+    @property
+    def accepted(self) -> list[list[str]]:
+        """Each accepted answer, as the texts of its parts."""
+        return self.parts or [[answer] for answer in self.answers]
 
 
 @dataclass(frozen=True)
@@ -80,6 +89,14 @@ class QuestionSet:
         return [question.answers for question in self.questions]
 
     @property
+    def accepted(self) -> list[list[list[str]]]:
+        return [question.accepted for question in self.questions]
+
+    @property
+    def has_parts(self) -> bool:
+        return any(question.parts for question in self.questions)
+
+    @property
     def has_unanswerable(self) -> bool:
         return not all(self.answers)
 
@@ -96,13 +113,30 @@ class QuestionSet:
     def take(self, rows: Iterable[int]) -> Self:
         return type(self)([self.questions[row] for row in rows])
 
+    def one_for_each_part(self) -> Self:
+        """The set as training sees it, where each part of an answer is the label of a copy of its question.
+
+        Every question keeps its row, and the copies come after them all.
+        """
+        originals = []
+        copies = []
+        for question in self.questions:
+            if question.parts and question.part_starts:
+                first_answer = question.parts[0]
+                for text, start in zip(first_answer[1:], question.part_starts[1:]):
+                    copies.append(Question(question.id, question.context, question.text, [text], start))
+                whole_answers = [texts[0] for texts in question.parts if len(texts) == 1]
+                question = question._replace(answers=first_answer[:1] if first_answer[1:] else whole_answers)
+            originals.append(question)
+        return type(self)(originals + copies)
+
     def write(self, folder: Path) -> None:
         """Write `passages.parquet` and `questions.parquet`."""
         folder.mkdir(parents=True, exist_ok=True)
         passages, passage_of = self.passages()
-        ids, _, texts, answers, starts, extras = zip(*self.questions)
+        ids, _, *other_columns = zip(*self.questions)
         passage_table = pa.table({"text": pa.array(passages, pa.large_string())})
-        question_table = pa.table([ids, passage_of, texts, answers, starts, extras], schema=_QUESTIONS_SCHEMA)
+        question_table = pa.table([ids, passage_of, *other_columns], schema=_QUESTIONS_SCHEMA)
         pq.write_table(passage_table, folder / "passages.parquet")
         pq.write_table(question_table, folder / "questions.parquet")
 
@@ -122,9 +156,11 @@ class QuestionSet:
         text_of = dict(zip(passage_rows.tolist(), passage_texts))
         columns = take(questions_file, rows).to_pydict()
         contexts = [text_of[passage] for passage in columns["passage"]]
-        extras = map(dict, columns.get("extras", [()] * len(rows)))  # test sets stored by 0.3.0 have none
+        # Test sets stored by 0.3.0 have no extras and no parts.
+        extras = map(dict, columns.get("extras", [()] * len(rows)))
+        parts = [columns[name] for name in ("parts", "part_starts") if name in columns]
         questions = map(
-            Question, columns["id"], contexts, columns["text"], columns["answers"], columns["start"], extras
+            Question, columns["id"], contexts, columns["text"], columns["answers"], columns["start"], extras, *parts
         )
         return cls(list(questions))
 

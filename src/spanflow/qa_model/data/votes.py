@@ -3,6 +3,9 @@
 Rows are the same question if they have the same text, passage and id. Ground truth overrules other annotations. Of
 those that count, most must say that there is no answer for the question to be unanswerable: a tie goes to the answer.
 Every answer given is accepted, and the one given most often comes first, which is the one that training prefers.
+
+The spans that one annotator marked in a tool are the parts of one answer. Those in a list or in several rows could be
+parts or alternatives, so the setting `several_spans` decides.
 """
 
 from collections import Counter
@@ -12,8 +15,10 @@ from typing import NamedTuple
 from spanflow.qa_model.data.formats import Annotation, Columns, Files, Label, Row, read_rows
 from spanflow.qa_model.data.formats.columns import folded
 from spanflow.qa_model.data.formats.markers import CLEAR_KEYS, marker_key
+from spanflow.qa_model.data.parts import as_parts, separate_parts
 from spanflow.qa_model.errors import SpanflowError
 
+UNLABELLED_REQUEST = "it is a served request that nobody has labelled"
 _ANSWER_TAGS = {"answer", "answers", "ans", "answerspan", "answertext", "correctanswer"}
 _UNLABELLED = (
     "it is not labelled: it has no answer, and is not marked as having none "
@@ -39,6 +44,7 @@ class Settled(NamedTuple):
     is_skipped: bool = False  # by every annotator, so leaving it out is what they meant
     votes: Sequence[Vote] = ()  # those that counted, if it has several
     other_rows: Sequence[Row] = ()
+    could_be_parts: bool = False  # it has separate spans that were taken as alternatives, though its file does not say
 
 
 def settle(files: Files, columns: Columns | None = None) -> Iterator[Settled]:
@@ -79,12 +85,14 @@ def _grouped(rows: list[tuple[str, Row]], join_without_id: bool = True) -> Itera
 def _settle_question(group: list[tuple[str, Row]], answer_tags: Collection[str] | None, columns: Columns) -> Settled:
     file, first_row = group[0]
     if len(group) == 1 and len(first_row.annotations) == 1 and answer_tags is None:  # by far the commonest case
-        labels, votes_cast, _ = first_row.annotations[0]
-        if votes_cast:
-            return Settled(file, first_row, _commonest_first(labels))
+        labels = first_row.annotations[0].labels
+        if len(labels) == 1:
+            return Settled(file, first_row, labels)
 
     other_rows = [row for _, row in group[1:]]
     given = [Vote(name, row, annotation) for name, row in group for annotation in row.annotations]
+    if not given and "served_by" in first_row.extras:
+        return Settled(file, first_row, problem=UNLABELLED_REQUEST, is_skipped=True, other_rows=other_rows)
     if not given:
         return Settled(file, first_row, problem=first_row.problem or _UNLABELLED, other_rows=other_rows)
     votes = [vote for vote in given if vote.annotation.votes]
@@ -98,23 +106,28 @@ def _settle_question(group: list[tuple[str, Row]], answer_tags: Collection[str] 
         return Settled(file, first_row, problem="none of its spans is labelled as an answer", other_rows=other_rows)
 
     votes = [vote for vote in votes if vote.annotation.ground_truth] or votes
-    return Settled(file, first_row, _accepted_labels(votes), votes=votes, other_rows=other_rows)
+    labels, could_be_parts = _accepted_labels([vote.annotation for vote in votes], first_row.context, columns)
+    return Settled(file, first_row, labels, votes=votes, other_rows=other_rows, could_be_parts=could_be_parts)
 
 
-def _accepted_labels(votes: Sequence[Vote]) -> Sequence[Label]:
-    labels: list[Label] = []
-    lead = 0  # of the votes for an answer over those for none
-    for _, _, annotation in votes:
-        labels += annotation.labels
-        lead += annotation.votes if annotation.labels else -annotation.votes
-    return _commonest_first(labels) if lead >= 0 else ()
+def _accepted_labels(annotations: Sequence[Annotation], context: str, columns: Columns) -> tuple[Sequence[Label], bool]:
+    """The accepted answers, and `Settled.could_be_parts`."""
+    lead = sum(each.votes if each.labels else -each.votes for each in annotations)  # of an answer over none
+    if lead < 0:
+        return (), False
+    marked = [label for each in annotations if each.is_one_answer for label in as_parts(each.labels, context)]
+    listed = [label for each in annotations if not each.is_one_answer for label in each.labels]
+    if columns.get("several_spans") == "parts":
+        return _commonest_first([*marked, *as_parts(listed, context)]), False
+    return _commonest_first([*marked, *listed]), len(separate_parts(listed, context)) > 1
 
 
 def _commonest_first(labels: Sequence[Label]) -> Sequence[Label]:
     if len(labels) < 3:
         return labels
-    counts = Counter(label.text.strip() for label in labels)
-    return sorted(labels, key=lambda label: -counts[label.text.strip()])
+    wording = {label: tuple(map(str.strip, label.texts)) for label in labels}
+    counts = Counter(wording[label] for label in labels)
+    return sorted(labels, key=lambda label: -counts[wording[label]])
 
 
 def _answer_tags(tags: set[str], columns: Columns) -> set[str] | None:

@@ -18,7 +18,7 @@ from spanflow.qa_model.evaluation.paired import PairedResults
 from spanflow.qa_model.evaluation.significance import passages_needed
 
 if TYPE_CHECKING:
-    from spanflow.qa_model.data.questions import QuestionSet
+    from spanflow.qa_model.data.questions import Question, QuestionSet
     from spanflow.qa_model.settings import GateSettings
 
 
@@ -85,12 +85,13 @@ def overlap_of_test_sets(champions: QuestionSet, own: QuestionSet) -> tuple[pl.S
     passages = champions.distinct_passages()
     own_fingerprints = merge_fingerprints([fingerprints(passage) for passage in own.distinct_passages()])
     is_in_own = dict(zip(passages, were_seen([fingerprints(passage) for passage in passages], own_fingerprints)))
-    own_labels = {(question.text, frozenset(question.answers)) for question in own.questions}
-    is_current = [
-        not is_in_own[question.context] or (question.text, frozenset(question.answers)) in own_labels
-        for question in champions.questions
-    ]
+    own_labels = {_label(question) for question in own.questions}
+    is_current = [not is_in_own[question.context] or _label(question) in own_labels for question in champions.questions]
     return pl.Series(is_current, dtype=pl.Boolean), float(np.mean(list(is_in_own.values())))
+
+
+def _label(question: Question) -> tuple[str, frozenset[frozenset[str]]]:
+    return question.text, frozenset(map(frozenset, question.accepted))
 
 
 def on_champions_test(pair: PairedResults, gate: GateSettings, share_in_own_test: float = 0.0) -> str | None:

@@ -1,7 +1,10 @@
-"""Exact match and F1 as SQuAD 1.1 and 2.0 define them, question by question."""
+"""Exact match and F1 as SQuAD 1.1 and 2.0 define them, question by question.
+
+An answer in several parts is scored as a set. For answers in one part, that gives SQuAD's own scores.
+"""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
@@ -10,6 +13,9 @@ from spanflow.qa_model.data.text import is_unspaced, normalize_answer_tokens, wo
 from spanflow.qa_model.errors import SpanflowError
 
 ABSTENTION_SCORES = ("answer_rate", "has_answer_f1", "no_answer_f1", "never_answer_f1")
+
+AnswerText = str | Sequence[str]  # one text, or the texts of its parts
+_Tokenized = frozenset[tuple[str, ...]]  # the words of each part
 
 
 @dataclass(frozen=True)
@@ -41,7 +47,7 @@ class SquadScores:
 
 
 def squad_scores(
-    questions: Sequence[str], answers: Sequence[Sequence[str]], predictions: Sequence[str | None]
+    questions: Sequence[str], answers: Sequence[Sequence[AnswerText]], predictions: Sequence[AnswerText | None]
 ) -> SquadScores:
     """Score each prediction against its question's gold answers. A missing prediction (None) scores 0.
 
@@ -54,17 +60,19 @@ def squad_scores(
     exact_match = []
     f1 = []
     has_answer = []
+    has_parts = False
     for question, gold_texts, prediction in zip(questions, answers, predictions, strict=True):
         if is_unspaced(question):
             tokenize = words
             metric = "by characters, not the official metric"
         else:
             tokenize = normalize_answer_tokens
-        predicted = tokenize(prediction or "")
-        golds = [tokenize(text) for text in set(gold_texts)]
+        predicted = _tokenized(prediction or "", tokenize)
+        golds = {_tokenized(answer, tokenize) for answer in gold_texts}
+        has_parts = has_parts or any(len(gold) > 1 for gold in golds)
         if is_squad_2:
             # Gold answers with no tokens are dropped. If none is left, the right answer is the empty one.
-            golds = [gold for gold in golds if gold] or [[]]
+            golds = {gold for gold in golds if gold} or {frozenset()}
         has_answer.append(not is_squad_2 or any(golds))
 
         is_exact = prediction is not None and predicted in golds
@@ -72,7 +80,9 @@ def squad_scores(
         if is_exact and is_squad_2:  # two empty answers share no token, but SQuAD 2.0 gives them full credit
             f1.append(100.0)
         else:
-            f1.append(100 * max(_token_f1(predicted, gold) for gold in golds))
+            f1.append(100 * max(_set_f1(predicted, gold) for gold in golds))
+    if has_parts:
+        metric += ", with parts scored as a set"
     answered = [bool(prediction) for prediction in predictions]
     return SquadScores(exact_match, f1, metric, has_answer, answered)
 
@@ -109,14 +119,31 @@ def describe_abstention(scores: Mapping[str, Any]) -> str:
     )
 
 
-def _token_f1(predicted: list[str], gold: list[str]) -> float:
+def _tokenized(answer: AnswerText, tokenize: Callable[[str], list[str]]) -> _Tokenized:
+    texts = [answer] if isinstance(answer, str) else answer
+    return frozenset(filter(None, (tuple(tokenize(text)) for text in texts)))
+
+
+def _set_f1(predicted: _Tokenized, gold: _Tokenized) -> float:
+    """Each part earns its best F1 with a part on the other side. Precision and recall are the means of those."""
+    table = [[_token_f1(part, gold_part) for gold_part in gold] for part in predicted]
+    if not any(map(any, table)):
+        return 0.0
+    precision = fmean(map(max, table))
+    recall = fmean(map(max, zip(*table)))
+    return precision if precision == recall else 2 * precision * recall / (precision + recall)
+
+
+def _token_f1(predicted: Sequence[str], gold: Sequence[str]) -> float:
     shared = (Counter(predicted) & Counter(gold)).total()
     if not shared:
         return 0.0
     return 2 * shared / (len(predicted) + len(gold))
 
 
-def match_predictions(questions: Iterable[tuple[str, str, str]], predictions: Mapping[str, str]) -> list[str | None]:
+def match_predictions(
+    questions: Iterable[tuple[str, str, str]], predictions: Mapping[str, AnswerText]
+) -> list[AnswerText | None]:
     """Return the prediction for each (id, question, context), or None where there is none.
 
     Raise if one id stands for two different questions, or if no question has a prediction.

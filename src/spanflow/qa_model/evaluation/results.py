@@ -3,7 +3,8 @@
 Its columns are:
 
     id, passage              the question's id, and the index of its passage
-    prediction, start        the predicted text, and its character offset
+    prediction, start        the predicted text, and its character offset; of an answer in several parts, the surest
+    parts                    the texts of all its parts
     score, raw_score         the model's confidence, after and before calibration
     score_estimates          the column that the score is an estimate of: "f1" or "exact_match"
     seen                     whether the model has learnt from the passage
@@ -11,7 +12,7 @@ Its columns are:
     has_answer               the same
 
 and one for each kind of slice in slices.py. What is not known is null: a file of predictions gives only the text.
-Tables that release 0.3.0 stored lack `score_estimates` and `has_answer`.
+Tables that release 0.3.0 stored lack `parts`, `score_estimates` and `has_answer`.
 """
 
 from __future__ import annotations
@@ -26,7 +27,7 @@ import polars as pl
 
 from spanflow.qa_model.data.fingerprints import fingerprints, were_seen
 from spanflow.qa_model.data.questions import QuestionSet
-from spanflow.qa_model.evaluation.metrics import abstention_scores, match_predictions, squad_scores
+from spanflow.qa_model.evaluation.metrics import AnswerText, abstention_scores, match_predictions, squad_scores
 from spanflow.qa_model.evaluation.significance import bootstrap_interval
 from spanflow.qa_model.evaluation.slices import SLICES, slice_columns
 from spanflow.qa_model.inference.answer import Answer, chunks
@@ -42,6 +43,7 @@ log = logging.getLogger(__name__)
 _NULLABLE_COLUMNS = {
     "prediction": pl.String(),
     "start": pl.Int64(),
+    "parts": pl.List(pl.String()),
     "score": pl.Float64(),
     "raw_score": pl.Float64(),
     "score_estimates": pl.String(),
@@ -51,21 +53,26 @@ _NULLABLE_COLUMNS = {
 
 def of_reader(questions: QuestionSet, reader: Reader) -> pl.DataFrame:
     """Have a reader answer every question, and return the results table."""
-    answers: list[Answer] = []
-    predictions: list[str | None] = []
+    answers: list[Answer | None] = []
     question_chunks = chunks(questions.questions, context=lambda question: question.context)
     for chunk in log_progress("evaluate", question_chunks, len(questions)):
         refusals = reader.refusals([question.text for question in chunk])
         asked = [question for question, refusal in zip(chunk, refusals) if not refusal]
         given = iter(reader.answer_many([each.text for each in asked], [each.context for each in asked]))
-        for refusal in refusals:
-            answers.append(Answer("", start=0, end=0, score=0.0) if refusal else next(given))
-            predictions.append(None if refusal else answers[-1].answer)
+        answers += [None if refusal else next(given) for refusal in refusals]
+    return of_answers(questions, answers, reader)
+
+
+def of_answers(questions: QuestionSet, given: Sequence[Answer | None], reader: Reader) -> pl.DataFrame:
+    """Return the results table for the reader's answers. None stands for a question that it refused."""
+    predictions = [answer.texts if answer else None for answer in given]
+    answers = [answer or Answer("", start=0, end=0, score=0.0) for answer in given]
     if None in predictions:
         log.warning("Questions that are too long for the model to read, and score 0: %d.", predictions.count(None))
 
     config = reader.config
     details: dict[str, Sequence[Any]] = {
+        "prediction": [answer.answer if answer else None for answer in given],
         "start": [answer.start for answer in answers],
         "score": [answer.score for answer in answers],
         "raw_score": [uncalibrated(answer.score, *config.calibration_of(answer.answer)) for answer in answers],
@@ -78,24 +85,33 @@ def of_reader(questions: QuestionSet, reader: Reader) -> pl.DataFrame:
     return _build_table(questions, predictions, details)
 
 
-def of_predictions(questions: QuestionSet, predictions: Mapping[str, str]) -> pl.DataFrame:
+def of_predictions(questions: QuestionSet, predictions: Mapping[str, AnswerText]) -> pl.DataFrame:
     """Return the results table for predictions that map question ids to answer texts."""
     keys = [(question.id, question.text, question.context) for question in questions.questions]
-    return _build_table(questions, match_predictions(keys, predictions), details={})
+    matched = [_as_texts(prediction) for prediction in match_predictions(keys, predictions)]
+    first_parts = [None if texts is None else next(iter(texts), "") for texts in matched]
+    return _build_table(questions, matched, details={"prediction": first_parts})
+
+
+def _as_texts(prediction: AnswerText | None) -> list[str] | None:
+    if prediction is None:
+        return None
+    return list(filter(None, [prediction] if isinstance(prediction, str) else prediction))
 
 
 def _build_table(
-    questions: QuestionSet, predictions: Sequence[str | None], details: Mapping[str, Sequence[Any]]
+    questions: QuestionSet, predictions: Sequence[list[str] | None], details: Mapping[str, Sequence[Any]]
 ) -> pl.DataFrame:
     """Score the predictions. `details` has those of the nullable columns that are known."""
-    scores = squad_scores(questions.texts, questions.answers, predictions)
+    scores = squad_scores(questions.texts, questions.accepted, predictions)
     _, passage_of_question = questions.passages()
     nulls = [None] * len(questions)
     columns = {
         "id": [question.id for question in questions.questions],
         "passage": passage_of_question,
-        "prediction": predictions,
+        "prediction": details["prediction"],
         "start": details.get("start", nulls),
+        "parts": predictions,
         "score": details.get("score", nulls),
         "raw_score": details.get("raw_score", nulls),
         "score_estimates": details.get("score_estimates", nulls),

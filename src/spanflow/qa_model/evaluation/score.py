@@ -6,10 +6,10 @@ from typing import Any
 from spanflow.qa_model.data.formats import Columns, Files
 from spanflow.qa_model.data.votes import settle
 from spanflow.qa_model.errors import SpanflowError
-from spanflow.qa_model.evaluation.metrics import match_predictions, squad_scores
+from spanflow.qa_model.evaluation.metrics import AnswerText, match_predictions, squad_scores
 
 
-def score(gold: Files, predictions: Mapping[str, str], columns: Columns) -> dict[str, Any]:
+def score(gold: Files, predictions: Mapping[str, AnswerText], columns: Columns) -> dict[str, Any]:
     """Return exact match and F1, and count the questions with no prediction and the predictions with no question.
 
     Like the official scripts, this takes the gold answers as they stand: none is checked against its passage.
@@ -25,7 +25,7 @@ def score(gold: Files, predictions: Mapping[str, str], columns: Columns) -> dict
         if settled.problem:
             raise SpanflowError(f"{settled.file}, {row.place}, cannot be scored because {settled.problem}.")
         questions.append((row.id or row.place, row.question, row.context))
-        answers.append([label.text for label in settled.labels])
+        answers.append([label.texts for label in settled.labels])
     if not questions:
         raise SpanflowError("Every question was skipped or rejected by its annotators, so there is nothing to score.")
 

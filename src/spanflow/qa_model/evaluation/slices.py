@@ -28,7 +28,7 @@ def slice_columns(questions: QuestionSet) -> dict[str, list[str]]:
     passage_slices = [_passage_length_slice(passage) for passage in passages]
     return {
         "question_type": [_question_type(text) for text in questions.texts],
-        "answer_length": [_answer_length_slice(answers) for answers in questions.answers],
+        "answer_length": [_answer_length_slice(accepted) for accepted in questions.accepted],
         "passage_length": [passage_slices[passage] for passage in passage_of_question],
     }
 
@@ -68,10 +68,10 @@ def _question_type(question: str) -> str:
     return "other"
 
 
-def _answer_length_slice(answers: Sequence[str]) -> str:
+def _answer_length_slice(accepted: list[list[str]]) -> str:
     length = 0
-    if answers:
-        length = max(len(words(answers[0])), 1)  # an answer made only of punctuation is still an answer
+    if accepted:
+        length = max(len(words(" ".join(accepted[0]))), 1)  # an answer made only of punctuation is still an answer
     return SLICES["answer_length"][bisect_left(_ANSWER_LENGTH_LIMITS, length)]
 
 

@@ -15,17 +15,42 @@ _CHARACTERS_PER_QUESTION = 2048  # the average passage length that a full chunk 
 
 
 @dataclass(frozen=True)
+class Part:
+    """One span of an answer that may have several: `passage_text[start:end] == text`."""
+
+    text: str
+    start: int
+    end: int
+
+
+@dataclass(frozen=True)
 class Answer:
-    """A span of a passage: `passage_text[start:end] == answer`. It is empty if the model gives no answer."""
+    """A span of a passage: `passage_text[start:end] == answer`. It is empty if the model gives no answer.
+
+    A model that has learnt answers in several parts lists them all in `parts`. The span is then the surest of them.
+    """
 
     answer: str
     start: int
     end: int
     score: float  # from 0 to 1: an estimate of its F1 against the right answer
     passage: int = 0  # the index of its passage, if the context has several
+    parts: tuple[Part, ...] | None = None  # in the passage's order; None if the model has not learnt any
+
+    @property
+    def texts(self) -> list[str]:
+        """The text of each part, from any model. There is none if the model gives no answer."""
+        if self.parts:
+            return [part.text for part in self.parts]
+        return [self.answer] if self.answer else []
+
+    @property
+    def text(self) -> str:
+        """The whole answer in one line, for a person to read."""
+        return "; ".join(self.texts)
 
 
-ANSWER_FIELDS: dict[str, type] = get_type_hints(Answer)
+ANSWER_FIELDS: dict[str, type] = {name: kind for name, kind in get_type_hints(Answer).items() if name != "parts"}
 
 
 def as_record(answers: Sequence[Answer], top_k: int) -> dict[str, Any]:
@@ -33,10 +58,16 @@ def as_record(answers: Sequence[Answer], top_k: int) -> dict[str, Any]:
 
     It has the fields of the best answer and, if `top_k` is above 1, all the answers under "answers".
     """
-    record = asdict(answers[0])
+    record = _fields(answers[0])
     if top_k > 1:
-        record["answers"] = [asdict(answer) for answer in answers]
+        record["answers"] = [_fields(answer) for answer in answers]
     return record
+
+
+def _fields(answer: Answer) -> dict[str, Any]:
+    fields = asdict(answer)
+    parts = fields.pop("parts")
+    return fields if parts is None else fields | {"parts": list(parts)}
 
 
 def passages_in(context: Context) -> Sequence[str]:

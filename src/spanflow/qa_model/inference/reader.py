@@ -31,7 +31,15 @@ from spanflow.qa_model.data.tokenization.subword import SubwordTokenizer
 from spanflow.qa_model.data.tokens import Ragged, Tokenizer, Tokens
 from spanflow.qa_model.data.windows import Windows, sliding_windows
 from spanflow.qa_model.errors import SpanflowError
-from spanflow.qa_model.inference.answer import Answer, Context, chunks, passages_in, validate_inputs, validate_min_score
+from spanflow.qa_model.inference.answer import (
+    Answer,
+    Context,
+    Part,
+    chunks,
+    passages_in,
+    validate_inputs,
+    validate_min_score,
+)
 from spanflow.qa_model.inference.calibration import calibrated
 from spanflow.qa_model.inference.int8_runtime import Int8Model
 from spanflow.qa_model.inference.long_questions import asking_first
@@ -257,18 +265,23 @@ class Reader:
         """
         config = self.config
         passages = passages_in(context)
+        has_parts = config.part_threshold is not None
+        no_answer = Answer("", start=0, end=0, score=0.0, parts=() if has_parts else None)
         answers = []
         for candidate in found.best(top_k, config):
             text = passages[candidate.passage][candidate.start : candidate.end]
             score = calibrated(candidate.score, *config.calibration)
-            answers.append(Answer(text, candidate.start, candidate.end, score, candidate.passage))
+            parts = tuple(Part(part.text, part.start, part.end) for part in candidate.parts or [candidate])
+            answers.append(
+                Answer(text, candidate.start, candidate.end, score, candidate.passage, parts if has_parts else None)
+            )
         if not answers or (config.abstain_below is not None and found.score_diff < config.abstain_below):
             score = calibrated(found.no_answer_score(config), *config.calibration_of(""))
-            answers.insert(0, Answer("", start=0, end=0, score=score))
+            answers.insert(0, replace(no_answer, score=score))
 
         best, *others = answers[:top_k]
         if best.score < min_score:
-            return [Answer("", start=0, end=0, score=best.score)]
+            return [replace(no_answer, score=best.score)]
         kept = [best]
         for answer in others:
             if answer.score < min_score:

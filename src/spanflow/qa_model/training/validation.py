@@ -1,4 +1,4 @@
-"""Scoring a model on the validation questions, and fitting its no-answer threshold and calibration to them.
+"""Scoring a model on the validation questions, and fitting its thresholds and calibration to them.
 
 There may be only a few dozen questions. So each fit leans on the value that the reader has already, and moves only as
 far as the questions give it reason to.
@@ -14,12 +14,15 @@ from spanflow.qa_model.data.questions import QuestionSet
 from spanflow.qa_model.evaluation.metrics import SquadScores, squad_scores
 from spanflow.qa_model.inference.calibration import fit_calibration
 from spanflow.qa_model.inference.nbest import NBest
+from spanflow.qa_model.inference.parts import LOWEST_THRESHOLD
 from spanflow.qa_model.inference.reader import Reader
 from spanflow.qa_model.reader_config import UNCALIBRATED, ReaderConfig
 
 _LOGITS_PER_QUESTION = 4.0  # moving the threshold this far from the start's counts as much as one wrong answer
 _PRIOR_REACH = 30.0  # logits either side of the start's threshold, past which the prior is as good as 0
 _THRESHOLDS_TRIED = 2001
+_PART_THRESHOLDS = np.linspace(LOWEST_THRESHOLD, 1, 6).tolist()
+_PART_THRESHOLD_PER_QUESTION = 0.2  # moving the part threshold this far counts as much as one wrong answer
 
 
 def starting_config(config: ReaderConfig, start: ReaderConfig | None, has_unanswerable: bool) -> ReaderConfig:
@@ -54,7 +57,7 @@ def validate(reader: Reader, questions: QuestionSet) -> tuple[SquadScores, Reade
 
 def fit(reader: Reader, nbests: Sequence[NBest], questions: QuestionSet) -> tuple[SquadScores, ReaderConfig]:
     """Do the part of `validate` that comes after the model has read the questions."""
-    start = reader.config
+    start = replace(reader.config, part_threshold=_fit_part_threshold(reader, nbests, questions))
     raw = replace(start, abstain_below=None, calibration=UNCALIBRATED, no_answer_calibration=None)
     scores, raw_scores = _score(Reader(reader.model, raw), nbests, questions)
 
@@ -99,8 +102,22 @@ def fit_threshold(score_diffs: np.ndarray, gains: np.ndarray, start: float) -> f
     return fitted if gain_at(fitted) > gain_at(start) else start
 
 
+def _fit_part_threshold(reader: Reader, nbests: Sequence[NBest], questions: QuestionSet) -> float | None:
+    """Return the part threshold with the highest total F1, less its distance from the reader's own."""
+    start = reader.config.part_threshold
+    if start is None:
+        return None
+
+    def merit(threshold: float) -> float:
+        config = replace(reader.config, part_threshold=threshold, abstain_below=None)
+        scores, _ = _score(Reader(reader.model, config), nbests, questions)
+        return sum(scores.f1) / 100 - abs(threshold - start) / _PART_THRESHOLD_PER_QUESTION
+
+    return max([start, *_PART_THRESHOLDS], key=merit)
+
+
 def _score(reader: Reader, nbests: Sequence[NBest], questions: QuestionSet) -> tuple[SquadScores, np.ndarray]:
     """Return the SQuAD scores of the answers that the reader picks, and its confidence in each."""
     answers = [reader.decide(nbest, context)[0] for nbest, context in zip(nbests, questions.contexts)]
-    scores = squad_scores(questions.texts, questions.answers, [answer.answer for answer in answers])
+    scores = squad_scores(questions.texts, questions.accepted, [answer.texts for answer in answers])
     return scores, np.array([answer.score for answer in answers])

@@ -89,7 +89,8 @@ def test_every_question_is_kept_or_rejected_with_its_place(tmp_path):
     ]
     write_squad(tmp_path / "a.json", [{"paragraphs": [{"context": "Ada drew maps.", "qas": qas}]}])
     checked = check([("a.json", tmp_path / "a.json")])
-    assert checked.counts() == {"passages": 1, "questions": 3, "unanswerable": 1, "repaired": 1, "rejected": 4}
+    counts = {"passages": 1, "questions": 3, "unanswerable": 1, "in_several_parts": 0, "repaired": 1, "rejected": 4}
+    assert checked.counts() == counts
     starts = [(question.text, question.start) for question in checked.kept.questions]
     assert starts == [("Who?", 0), ("What?", 9), ("When?", None)]
     assert checked.rejected[0] == ("a.json", "data[0].paragraphs[0].qas[3]", "4", "the answer is not in the passage")

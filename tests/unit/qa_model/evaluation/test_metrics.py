@@ -35,3 +35,25 @@ def test_f1_is_symmetric_and_bounded(one, other):
     f1 = squad_scores(["?"], [[one]], [other]).mean_f1
     assert f1 == squad_scores(["?"], [[other]], [one]).mean_f1
     assert 0 <= f1 <= 100
+
+
+@pytest.mark.parametrize(
+    ("prediction", "exact_match", "f1"),
+    [
+        (["Barley", "the rye"], 100, 100),
+        (["rye", "barley", "rye"], 100, 100),
+        ("rye", 0, 200 / 3),
+        (["rye", "barley", "oats"], 0, 80),
+        (["dark rye", "barley"], 0, 250 / 3),
+        ("rye and barley", 0, 50),
+        (["oats", "spelt"], 0, 0),
+        ([], 0, 0),
+    ],
+)
+def test_an_answer_in_parts_is_scored_as_a_set(prediction, exact_match, f1):
+    scores = squad_scores(["Which?"], [[["rye", "barley"]]], [prediction])
+    assert (scores.exact_match, scores.f1) == ([exact_match], [pytest.approx(f1)])
+
+
+def test_giving_every_alternative_as_a_part_is_not_right():
+    assert squad_scores(["Which?"], [["rye", "barley"]], [["rye", "barley"]]).f1 == [pytest.approx(200 / 3)]

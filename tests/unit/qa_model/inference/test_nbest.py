@@ -9,17 +9,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spanflow import Reader
+from spanflow.qa_model.inference.answer import Part, as_record
 from spanflow.qa_model.inference.boundaries import widened_to_words
 from spanflow.qa_model.inference.decoding import Span, expected_f1
-from spanflow.qa_model.inference.nbest import NBest
+from spanflow.qa_model.inference.nbest import MAX_ANSWER_CHARACTERS, NBest
 from spanflow.qa_model.inference.postprocess import WindowLogits
 from spanflow.qa_model.reader_config import ReaderConfig
 
 CURRENT = ReaderConfig()
+IN_PARTS = ReaderConfig(part_threshold=0.5)
 FORMAT_3 = ReaderConfig.from_dict({"shared_score": True})
 
 
-def answers(*passages, config=CURRENT, top_k=1, min_score=0.0):
+def answers(*passages, config=CURRENT, top_k=1, min_score=0.0, penalties=()):
     """Each passage is its text, cut into tokens at spaces and bars, with the start and end logits of some tokens."""
     nbest = NBest()
     texts = []
@@ -32,6 +34,7 @@ def answers(*passages, config=CURRENT, top_k=1, min_score=0.0):
             logits[1:, side] = [logit_of.get(token.strip(), 0) for token in tokens]
         texts.append("".join(tokens))
         nbest.add(WindowLogits(starts, ends, logits), number, texts[-1], config, top_k)
+    nbest.handicap(penalties)
     return Reader(None, config).decide(nbest, texts, top_k, min_score)
 
 
@@ -132,3 +135,72 @@ def test_no_answer_below_the_minimum_score_is_given_and_none_above_it_is_lost(mi
     given_answers = answers(passage, config=config, top_k=3, min_score=min_score)
     good_enough = [answer for answer in every_answer if answer.score >= min_score]
     assert given_answers == (good_enough or [replace(every_answer[0], answer="", start=0, end=0)])
+
+
+def test_a_handicap_changes_which_passage_wins():
+    passages = [says("It opened in 1902", "1902"), says("It opened in 1850", "1850", logit=8)]
+    assert answers(*passages, penalties=[3, 0])[0].answer == "1850"
+
+
+@pytest.mark.parametrize("config", [CURRENT, FORMAT_3, IN_PARTS])
+def test_one_token_that_stands_for_a_huge_text_is_never_the_answer(config):
+    blob = "a" * (MAX_ANSWER_CHARACTERS + 1)
+    assert answers(says(blob, blob), config=config)[0].answer == ""
+    logits = {blob: 9, "1902": 5}
+    assert answers((f"in 1902 then {blob}", logits, logits), config=config)[0].answer == "1902"
+
+
+GRAINS = (
+    "It grinds dark rye and barley or oats",
+    {"dark": 9, "barley": 9.2, "oats": 8},
+    {"rye": 9.2, "barley": 9, "oats": 8},
+)
+
+
+def test_each_part_is_given_and_not_the_span_from_the_first_to_the_last():
+    (answer,) = answers(GRAINS, config=IN_PARTS)
+    assert answer.parts == (Part("dark rye", 10, 18), Part("barley", 23, 29))
+    assert Part(answer.answer, answer.start, answer.end) in answer.parts
+    assert answer.text == "dark rye; barley"
+    assert as_record([answer], top_k=1)["parts"][1] == {"text": "barley", "start": 23, "end": 29}
+
+
+def test_the_threshold_decides_how_unlikely_a_part_may_be():
+    assert answers(GRAINS, config=replace(IN_PARTS, part_threshold=0.25))[0].texts == ["dark rye", "barley", "oats"]
+    assert len(answers(GRAINS, config=replace(IN_PARTS, part_threshold=1.0))[0].parts) == 1
+
+
+def test_a_model_that_has_not_learnt_parts_gives_none():
+    assert list(as_record(answers(GRAINS), top_k=1)) == ["answer", "start", "end", "score", "passage"]
+
+
+def test_a_part_is_not_given_twice_nor_again_as_a_later_answer():
+    logits = {"rye": 9, "barley": 9, "oats": 7}
+    top = answers(("rye and barley and rye or oats", logits, logits), config=replace(IN_PARTS, answer=1), top_k=4)
+    assert top[0].texts == ["rye", "barley"]
+    assert top[-1].texts == ["oats"]
+    assert not {answer.start for answer in top[1:]} & {part.start for part in top[0].parts}
+
+
+def test_parts_come_from_any_window_of_one_passage():
+    text = "rye and barley or oats"
+    nbest = NBest()
+    for passage, start, end, logit in [(0, 0, 3, 9), (0, 8, 14, 8.8), (0, 18, 22, 5), (1, 18, 22, 8.9)]:
+        logits = np.array([[0, 0], [logit, logit]], np.float32)
+        nbest.add(WindowLogits(np.array([start]), np.array([end]), logits), passage, text, IN_PARTS, top_k=1)
+    assert Reader(None, IN_PARTS).decide(nbest, [text, text])[0].texts == ["rye", "barley"]
+
+
+def test_no_answer_has_no_parts():
+    assert answers(GRAINS, config=replace(IN_PARTS, abstain_below=100))[0].parts == ()
+    assert answers(GRAINS, config=IN_PARTS, min_score=1)[0].parts == ()
+
+
+@given(st.lists(st.tuples(st.floats(-9, 9), st.floats(-9, 9)), min_size=1, max_size=9))
+def test_whatever_the_logits_parts_are_separate_spans_in_order(logits):
+    words = [f"w{number}" for number in range(len(logits))]
+    text = " ".join(words)
+    (answer,) = answers((text, *(dict(zip(words, side)) for side in zip(*logits))), config=IN_PARTS)
+    edges = [edge for part in answer.parts for edge in (part.start, part.end)]
+    assert edges == sorted(edges)
+    assert answer.answer in answer.texts == [text[part.start : part.end] for part in answer.parts]

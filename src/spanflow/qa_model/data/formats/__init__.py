@@ -10,6 +10,7 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from spanflow.qa_model.data.formats.columns import Columns, Conventions, columns_of
 from spanflow.qa_model.data.formats.delimited import delimited_records
@@ -22,7 +23,7 @@ from spanflow.qa_model.data.formats.records import (
     parquet_records,
 )
 from spanflow.qa_model.data.formats.rows import Annotation, Label, Records, Row, ShapeError
-from spanflow.qa_model.data.formats.values import parse_text
+from spanflow.qa_model.data.formats.values import as_list, parse_collection, parse_text
 from spanflow.qa_model.data.formats.workbook import workbook_records
 from spanflow.qa_model.errors import SpanflowError
 
@@ -65,27 +66,44 @@ def read_rows(path: Path, name: str, columns: Columns | None = None) -> Iterator
         raise SpanflowError(f"{name} holds no questions.")
 
 
-def read_predictions(path: Path) -> dict[str, str]:
-    """Read the answer for each question id, from SQuAD's official form or from any file that `predict` wrote."""
+def read_predictions(path: Path) -> dict[str, str | list[str]]:
+    """Read the answer for each question id, from SQuAD's official form or from any file that `predict` wrote.
+
+    An answer in several parts is a list of their texts.
+    """
     with _wrap_read_errors(str(path)):
         if _suffix(path) != ".json" and _suffix(path) in _FORMATS:
             return _best_answers(path)
         predictions = load_json(path, json.JSONDecoder())
-        if not isinstance(predictions, dict) or not all(isinstance(text, str) for text in predictions.values()):
-            raise ValueError("predictions must be one JSON object from question id to answer text")
+        if not isinstance(predictions, dict) or not all(map(_is_answer, predictions.values())):
+            raise ValueError("predictions must be one JSON object from question id to answer text, or to its parts")
         return predictions
 
 
-def _best_answers(path: Path) -> dict[str, str]:
+def _is_answer(value: object) -> bool:
+    return isinstance(value, str) or (isinstance(value, list) and all(isinstance(text, str) for text in value))
+
+
+def _predicted_answer(record: dict[str, Any]) -> str | list[str]:
+    """What is under "answer", or the texts under "parts" if it is one of several there."""
+    if isinstance(record["answer"], list):
+        return [parse_text(text, "answer") for text in record["answer"]]
+    answer = parse_text(record["answer"], "answer")
+    parts = as_list(parse_collection(record.get("parts")))
+    texts = [parse_text(part.get("text") if isinstance(part, dict) else part, "part") for part in parts]
+    return texts if len(texts) > 1 and answer in texts else answer
+
+
+def _best_answers(path: Path) -> dict[str, str | list[str]]:
     """The first answer for each id in the output of `predict`, which lists a question's answers best first."""
-    answers: dict[str, str] = {}
+    answers: dict[str, str | list[str]] = {}
     not_predictions = ValueError("a table of predictions must have the columns 'id' and 'answer'")
     try:
         for _, record in _records(path, _PREDICTIONS_HEADER):
             if not isinstance(record, dict) or not record.keys() >= {"id", "answer"}:
                 raise not_predictions
             if not record.get("error"):
-                answers.setdefault(parse_text(record["id"], "id"), parse_text(record["answer"], "answer"))
+                answers.setdefault(parse_text(record["id"], "id"), _predicted_answer(record))
     except ShapeError:
         raise not_predictions from None
     return answers

@@ -14,11 +14,17 @@ from spanflow.qa_model.data.formats.markers import (
     marker_key,
     without_appended_marker,
 )
-from spanflow.qa_model.data.formats.rows import Annotation, Label
-from spanflow.qa_model.data.formats.values import ShownNumber, as_list, parse_collection, parse_offset, parse_text
+from spanflow.qa_model.data.formats.rows import NO_ANSWER, Annotation, Label
+from spanflow.qa_model.data.formats.values import (
+    ShownNumber,
+    as_list,
+    parse_collection,
+    parse_flag,
+    parse_offset,
+    parse_text,
+)
 from spanflow.qa_model.data.text import find_whole_words, is_whole_words, is_word_edge
 
-NO_ANSWER = Annotation(labels=())
 _LINE_END = r"(?:\r\n|[\r\n])"
 _NOT_GIVEN = "NOT_GIVEN"  # the `answer_category` by which Haystack's annotation tool says that there is no answer
 
@@ -99,6 +105,14 @@ def parse_label(answer: Answer, context: str, conventions: Conventions) -> Label
     return Label(_as_in_passage(text, context), start, answer.tags)
 
 
+def is_ground_truth(record: Mapping[str, Any]) -> bool:
+    """Whether its `ground_truth` is a flag that is set. Some files keep an answer's text under that name."""
+    try:
+        return bool(parse_flag(record.get("ground_truth"), "ground truth"))
+    except ValueError:
+        return False
+
+
 def _answer_in(item: Mapping[Any, Any], conventions: Conventions) -> Answer:
     """The answer that an object such as {"text": ..., "answer_start": ...} holds. Its keys are named as columns are."""
     found = candidates(tuple(map(str, item)), conventions, has_passage=True)
@@ -116,8 +130,6 @@ def _unpack(given: Answer, context: str, conventions: Conventions) -> tuple[list
     if isinstance(given.text, dict):
         given = _answer_in(given.text, conventions)
     is_list = isinstance(given.text, list)
-    if is_list and given.text and all(isinstance(item, dict) for item in given.text):
-        return [_answer_in(item, conventions) for item in given.text], True
 
     texts = as_list(given.text)
     starts = as_list(parse_collection(given.start))

@@ -17,8 +17,9 @@ if TYPE_CHECKING:
     from spanflow.qa_model.settings import IngestSettings
 
 # How a team writes its labels, in a form that can be sent as JSON: its own name for each role's column, and the
-# settings `no_answer` and `answer_labels`. Any of them may be left out.
+# LABEL_SETTINGS. Any of them may be left out. `passage_optional` is set for questions that are asked of documents.
 Columns = Mapping[Any, Any]
+LABEL_SETTINGS = ("no_answer", "answer_labels", "several_spans")
 
 REQUIRED_ROLES = ("question", "context")
 # For each role, groups of usual names. A later group counts only if no column has a name from an earlier one.
@@ -51,13 +52,15 @@ class Conventions:
     names: tuple[tuple[str, str], ...] = ()  # (role, the user's name for its column)
     markers: frozenset[str] = frozenset()  # the user's markers for no answer, as written
     marker_keys: frozenset[str] = frozenset()
+    required_roles: tuple[str, ...] = REQUIRED_ROLES
 
     @classmethod
     def of(cls, columns: Columns | None) -> Conventions:
         columns = columns or {}
         names = tuple((role, name) for role, name in columns.items() if role in USUAL_NAMES)
         markers = frozenset(filter(None, map(str.strip, columns.get("no_answer", ()))))
-        return cls(names, markers, frozenset(map(marker_key, markers)))
+        required_roles = ("question",) if columns.get("passage_optional") else REQUIRED_ROLES
+        return cls(names, markers, frozenset(map(marker_key, markers)), required_roles)
 
     @cached_property
     def nested(self) -> Conventions:
@@ -68,8 +71,7 @@ class Conventions:
 
 def columns_of(settings: IngestSettings) -> Columns:
     """What the readers need of the ingest settings."""
-    lists = {"no_answer": settings.no_answer, "answer_labels": settings.answer_labels}
-    return {**settings.columns, **{name: values for name, values in lists.items() if values}}
+    return settings.columns | settings.model_dump(include=set(LABEL_SETTINGS), exclude_defaults=True)
 
 
 @lru_cache(maxsize=256)
@@ -79,7 +81,7 @@ def find_roles(names: tuple[str, ...], conventions: Conventions, has_passage: bo
     With `has_passage`, the record lies inside one that gives the passage.
     """
     matches_by_role = candidates(names, conventions, has_passage)
-    required = ("question",) if has_passage else REQUIRED_ROLES
+    required = ("question",) if has_passage else conventions.required_roles
     missing = [role for role in required if role not in matches_by_role]
     if missing:
         raise missing_roles_error(missing, names)

@@ -6,11 +6,12 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from spanflow.qa_model.data.formats import limits
-from spanflow.qa_model.data.formats.answers import NO_ANSWER, Answer, exact_labels, listed_annotations, parse_label
+from spanflow.qa_model.data.formats.answers import Answer, exact_labels, is_ground_truth, listed_annotations
 from spanflow.qa_model.data.formats.columns import Conventions, find_roles
 from spanflow.qa_model.data.formats.markers import without_appended_marker
-from spanflow.qa_model.data.formats.rows import NO_EXTRAS, Annotation, NumberId, Row
-from spanflow.qa_model.data.formats.tools import Submission, mrqa_answers, tool_labels
+from spanflow.qa_model.data.formats.review import reviewed
+from spanflow.qa_model.data.formats.rows import NO_ANSWER, NO_EXTRAS, Annotation, NumberId, Row
+from spanflow.qa_model.data.formats.tools import PRINTED_SPANS, mrqa_answers, tool_annotations
 from spanflow.qa_model.data.formats.values import is_scalar, parse_flag, parse_text
 
 _LINK = re.compile(r"[a-z][a-z0-9+]{1,15}://\S++\Z|/data/(?:upload|local-files)/.*+\Z")
@@ -55,11 +56,12 @@ def to_row(place: str, record: Mapping[str, Any], conventions: Conventions, encl
         is_plain = not has_other_columns and "impossible" not in roles and "answer" in roles
         if is_plain and (labels := exact_labels(record[roles["answer"]], context)):
             annotations: tuple[Annotation, ...] = (Annotation(labels, len(labels)),)
-        elif from_tool := tool_labels(record, roles, conventions.marker_keys):
-            annotations = tuple(_annotation(submission, context, conventions) for submission in from_tool.submissions)
-            extras = {name: value for name, value in extras.items() if name not in from_tool.fields}
+        elif (from_tool := tool_annotations(record, roles, context, conventions)) is not None:
+            annotations = tuple(from_tool)
+            extras = {name: value for name, value in extras.items() if not value.startswith(PRINTED_SPANS)}
         else:
             annotations = _column_annotations(record, roles, context, conventions)
+        annotations = annotations or reviewed(record, context, conventions)
     except ValueError as error:
         return Row(place, question_id, question, problem=str(error), passages=passages, extras=extras)
     return Row(place, question_id, question, context, annotations, document, None, (), extras)
@@ -96,22 +98,6 @@ def _column_annotations(
         text = mrqa_answers(record, context) if record.get("detected_answers") else fields.get("answer")
         given = Answer(text, fields.get("start"), fields.get("end"), (), record.get("answer_category"))
         annotations = listed_annotations(given, context, conventions, is_answerable=is_impossible is False)
-    if _is_ground_truth(record.get("ground_truth")):
+    if is_ground_truth(record):
         return tuple(annotation._replace(ground_truth=True) for annotation in annotations)
     return annotations
-
-
-def _annotation(submission: Submission, context: str, conventions: Conventions) -> Annotation:
-    labels = [parse_label(span, context, conventions) for span in submission.spans]
-    if any(label and not label.text for label in labels):
-        raise ValueError("one of its spans is blank")
-    votes = 0 if submission.is_skipped else 1
-    return Annotation(tuple(filter(None, labels)), votes, _is_ground_truth(submission.ground_truth))
-
-
-def _is_ground_truth(value: Any) -> bool:
-    """Whether a `ground_truth` field is a flag that is set. Some files keep an answer's text under that name."""
-    try:
-        return bool(parse_flag(value, "ground truth"))
-    except ValueError:
-        return False

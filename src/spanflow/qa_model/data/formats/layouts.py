@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from spanflow.qa_model.data.formats import limits
-from spanflow.qa_model.data.formats.columns import REQUIRED_ROLES, Conventions, candidates, missing_roles_error
+from spanflow.qa_model.data.formats.columns import Conventions, candidates, missing_roles_error
 from spanflow.qa_model.data.formats.fields import Enclosing, extras_of, to_row
 from spanflow.qa_model.data.formats.rows import Records, Row, ShapeError
 from spanflow.qa_model.data.formats.tools import task_data
@@ -103,11 +103,8 @@ def _is_question(node: Any, conventions: Conventions) -> bool:
     """Whether this is one question's record. Its question may be an object, as in {"question": {"text": ...}}."""
     if not isinstance(node, dict) or "qas" in node:
         return False
-    matches = candidates(tuple(node), conventions).get("question")
-    if not matches:
-        return False
-    question = node[matches[0]]
-    return isinstance(question, str) or is_scalar(question) or (isinstance(question, dict) and "text" in question)
+    question = _value_of("question", node, conventions, default=())
+    return is_scalar(question) or (isinstance(question, dict) and "text" in question)
 
 
 def _holds_questions(value: Any, conventions: Conventions, depth: int) -> bool:
@@ -148,10 +145,7 @@ def _flattened(record: dict[str, Any], conventions: Conventions, prefix: str = "
 
 def _enclosed_by(node: dict[str, Any], inner_names: list[str], conventions: Conventions, outer: Enclosing) -> Enclosing:
     """What the questions under `inner_names` take from this object, and from those around it."""
-    own = node.copy()
-    for name in inner_names:
-        del own[name]
-    own = _flattened(own, conventions)
+    own = _flattened({name: value for name, value in node.items() if name not in inner_names}, conventions)
     found = candidates(tuple(own), conventions)
     context = own[found["context"][0]] if "context" in found else None
     if context is None and "context" in found and outer.context is None and "qas" in inner_names:
@@ -179,12 +173,7 @@ def _table_records(node: dict[str, Any], conventions: Conventions) -> list[dict[
     keys = list(questions) if isinstance(questions, dict) else range(len(questions))
     if not all(is_scalar(questions[key]) for key in keys):
         return None
-    if (
-        isinstance(questions, list)
-        and len(keys) > 1
-        and _is_words(questions)
-        and _is_words(_value_of("context", node, conventions, []))
-    ):
+    if len(keys) > 1 and _is_words(questions) and _is_words(_value_of("context", node, conventions, [])):
         raise ShapeError(
             "its question and passage are lists of words, a layout that is not read "
             "(join the words with spaces, and give the answer as text)"
@@ -220,4 +209,4 @@ def _no_question_error(node: dict[str, Any], conventions: Conventions, enclosing
         level = [first for first in firsts if isinstance(first, dict)][:1]
     found = candidates(tuple(names), conventions)
     has_passage = enclosing.context is not None or "context" in found
-    return missing_roles_error(REQUIRED_ROLES[:1] if has_passage else REQUIRED_ROLES, names)
+    return missing_roles_error(["question"] if has_passage else conventions.required_roles, names)

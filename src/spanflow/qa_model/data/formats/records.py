@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterable
-from itertools import chain
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -82,13 +82,11 @@ def load_json(path: Path, decoder: json.JSONDecoder = _DECODER) -> Any:
 
 
 def _batch_records(batches: Iterable[Any]) -> Records:
-    values = chain.from_iterable(map(_batch_values, batches))
-    return ((f"row {row_number}", value) for row_number, value in enumerate(values, start=1))
-
-
-def _batch_values(batch: Any) -> list[dict[str, Any]]:
-    batch.validate(full=True)  # Arrow trusts the offsets in a file, and a damaged one would crash the process
-    return batch.to_pylist(maps_as_pydicts="lossy")
+    row_numbers = count(1)
+    for batch in batches:
+        batch.validate(full=True)  # Arrow trusts the offsets in a file, and a damaged one would crash the process
+        for record in batch.to_pylist(maps_as_pydicts="lossy"):
+            yield f"row {next(row_numbers)}", record
 
 
 def _line_records(path: Path) -> Records:

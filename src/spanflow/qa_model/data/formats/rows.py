@@ -17,6 +17,15 @@ class Label(NamedTuple):
     text: str
     start: int | None = None
     tags: tuple[str, ...] = ()  # what an annotation tool calls the span, such as "Answer" or "Evidence"
+    later_parts: tuple["Label", ...] = ()  # if it is the first part of an answer in several
+
+    @property
+    def parts(self) -> tuple["Label", ...]:
+        return (self, *self.later_parts)
+
+    @property
+    def texts(self) -> list[str]:
+        return [part.text for part in self.parts]
 
 
 class Annotation(NamedTuple):
@@ -25,6 +34,11 @@ class Annotation(NamedTuple):
     labels: tuple[Label, ...]  # empty if it says that there is no answer
     votes: int = 1  # each answer in a list is a vote; an annotator who skipped the question casts none
     ground_truth: bool = False
+    is_one_answer: bool = False  # one annotator marked the spans in a tool, so they are parts and not alternatives
+
+
+NO_ANSWER = Annotation(labels=())
+SKIPPED = Annotation(labels=(), votes=0)
 
 
 class Row(NamedTuple):

@@ -22,19 +22,12 @@ class Header(NamedTuple):
     row_number: int
     cells: Cells
     required_roles: int  # how many of REQUIRED_ROLES it names
-
-    @property
-    def names(self) -> dict[int, str]:
-        return _names(self.cells)
-
-    @property
-    def complete(self) -> bool:
-        return self.required_roles == len(REQUIRED_ROLES)
+    complete: bool = False  # whether it names all that this file needs
 
     @property
     def score(self) -> tuple[int, int]:
         """How much it looks like a header: by the roles it names, then by whether it fills no cell, one, or more."""
-        return self.required_roles, min(len(self.names), 2)
+        return self.required_roles, min(len(_names(self.cells)), 2)
 
 
 def find_header(grid: Grid, conventions: Conventions) -> Header:
@@ -43,7 +36,8 @@ def find_header(grid: Grid, conventions: Conventions) -> Header:
     rows = ((number, {} if isinstance(cells, ShapeError) else cells) for number, cells in grid if _is_filled(cells))
     for row_number, cells in islice(rows, _HEADER_SEARCH_ROWS):
         found = candidates(tuple(_names(cells).values()), conventions)
-        header = Header(row_number, cells, sum(role in found for role in REQUIRED_ROLES))
+        complete = all(role in found for role in conventions.required_roles)
+        header = Header(row_number, cells, sum(role in found for role in REQUIRED_ROLES), complete)
         if header.complete:
             return header
         if header.score > best.score:
@@ -53,11 +47,12 @@ def find_header(grid: Grid, conventions: Conventions) -> Header:
 
 def grid_records(grid: Grid, header: Header, conventions: Conventions, place_prefix: str = "") -> Records:
     """A record for each row below the header. Unnamed columns, blank rows and repeats of the header are skipped."""
-    if not header.names:
+    names = _names(header.cells)
+    if not names:
         raise ValueError("it is empty")
-    find_roles(tuple(header.names.values()), conventions)  # a record could not show that two columns have one name
+    find_roles(tuple(names.values()), conventions)  # a record could not show that two columns have one name
     columns: dict[str, int] = {}
-    for column, name in header.names.items():
+    for column, name in names.items():
         columns[f"{name} ({column + 1})" if name in columns else name] = column
 
     for row_number, cells in grid:

@@ -3,34 +3,20 @@
 A project names its own fields, so spans are known by their shape: a start, an end and a label.
 """
 
-from collections.abc import Iterable, Mapping, Set
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import Any
 
-from spanflow.qa_model.data.formats.answers import Answer
-from spanflow.qa_model.data.formats.columns import folded
+from spanflow.qa_model.data.formats.answers import Answer, is_ground_truth, parse_label
+from spanflow.qa_model.data.formats.columns import Conventions, folded
 from spanflow.qa_model.data.formats.markers import marker_key
+from spanflow.qa_model.data.formats.rows import SKIPPED, Annotation
 from spanflow.qa_model.data.formats.values import as_list, parse_collection
 
 _NO_ANSWER_CHOICES = {"unanswerable", "notanswerable", "impossible", "noanswer", "no-answer"}
 _PRODIGY_VERDICTS = ("accept", "reject", "ignore")
 _PRODIGY_FIELDS = {"spans", "_task_hash", "_input_hash"}
 _OWN_SPAN_FIELDS = {"label", "labels", "spans", "annotations"}  # unlike "entities", these replace an imported answer
-_PRINTED_SPANS = ('[{"', "[{'", "[[")  # how a list of spans begins in a table's cell
-
-
-class Submission(NamedTuple):
-    """The spans that one annotator marked. With none, it says that there is no answer."""
-
-    spans: list[Answer]
-    is_skipped: bool = False
-    ground_truth: Any = None
-
-
-class ToolLabels(NamedTuple):
-    """A record's submissions, which replace whatever its answer column holds."""
-
-    submissions: list[Submission]
-    fields: Iterable[str] = ()  # those that they were read from, and so are not extra columns
+PRINTED_SPANS = ('[{"', "[{'", "[[")  # how a list of spans begins in a table's cell
 
 
 def task_data(record: dict[str, Any]) -> dict[str, Any] | None:
@@ -45,17 +31,16 @@ def task_data(record: dict[str, Any]) -> dict[str, Any] | None:
     return None
 
 
-def tool_labels(record: Mapping[str, Any], roles: Mapping[str, str], own_markers: Set[str]) -> ToolLabels | None:
-    """The labels that a tool put in the record, or None if its answer column is all that it has.
-
-    `own_markers` has the keys of the user's markers for no answer, any of which can be a choice in Label Studio.
-    """
+def tool_annotations(
+    record: Mapping[str, Any], roles: Mapping[str, str], context: str, conventions: Conventions
+) -> list[Annotation] | None:
+    """The annotations that a tool put in the record, which replace its answer column. None if no tool did."""
     try:
         if isinstance(record.get("annotations"), _LabelStudioAnnotations):
-            return ToolLabels(_label_studio_submissions(record["annotations"], own_markers))
+            return _label_studio_annotations(record["annotations"], context, conventions)
         if record.get("answer") in _PRODIGY_VERDICTS and not _PRODIGY_FIELDS.isdisjoint(record):
-            return ToolLabels(_prodigy_submissions(record), fields=["spans"])
-        return _flat_labels(record, roles, own_markers)
+            return _prodigy_annotations(record, context, conventions)
+        return _flat_annotations(record, roles, context, conventions)
     except (AttributeError, KeyError, TypeError):
         raise ValueError("its annotations are not shaped like spans of text") from None
 
@@ -90,59 +75,73 @@ class _LabelStudioAnnotations(list[Any]):
     """A task's `annotations`, told apart from a column of that name."""
 
 
-def _label_studio_submissions(annotations: Iterable[dict[str, Any]], own_markers: Set[str]) -> list[Submission]:
+def _label_studio_annotations(
+    annotations: Iterable[dict[str, Any]], context: str, conventions: Conventions
+) -> list[Annotation]:
     """An annotation says that there is no answer by being empty, or by a choice such as "No answer"."""
     submissions = []
     for annotation in annotations:
         if annotation.get("was_cancelled") or annotation.get("skipped"):
-            submissions.append(Submission([], is_skipped=True))
+            submissions.append(SKIPPED)
             continue
         spans = []
-        says_no_answer = annotation["result"] == []
+        choices = [choice for region in annotation["result"] for choice in region.get("value", {}).get("choices", ())]
+        says_no_answer = annotation["result"] == [] or _says_no_answer(choices, conventions)
         for region in annotation["result"]:
             value = region.get("value", {})
+            if says_no_answer and region.get("origin") == "prediction":  # the choice overrules a model's suggestion
+                continue
             if _is_span(value) and region.get("to_name") != "question":
                 spans.append(_span(value))
             elif region.get("type") == "textarea" and region.get("from_name") == "answer":
                 spans += map(Answer, as_list(value["text"]))
-            says_no_answer |= _says_no_answer(value.get("choices", ()), own_markers)
         if spans or says_no_answer:
-            submissions.append(Submission(spans, ground_truth=annotation.get("ground_truth")))
+            submissions.append(_marked(spans, annotation, context, conventions))
     return submissions
 
 
-def _prodigy_submissions(task: Mapping[str, Any]) -> list[Submission]:
+def _prodigy_annotations(task: Mapping[str, Any], context: str, conventions: Conventions) -> list[Annotation]:
     """An accepted task with no span has no answer, if it was one in which spans could be marked."""
     if task["answer"] != "accept":
-        return [Submission([], is_skipped=True)]
+        return [SKIPPED]
     if "spans" not in task and "tokens" not in task:
         return []
-    return [Submission([_span(span) for span in as_list(parse_collection(task.get("spans") or None))])]
+    spans = as_list(parse_collection(task.get("spans") or None))
+    return [_marked(map(_span, spans), task, context, conventions)]
 
 
-def _flat_labels(record: Mapping[str, Any], roles: Mapping[str, str], own_markers: Set[str]) -> ToolLabels | None:
+def _flat_annotations(
+    record: Mapping[str, Any], roles: Mapping[str, str], context: str, conventions: Conventions
+) -> list[Annotation] | None:
     """The spans in doccano's export, or in Label Studio's JSON-MIN or CSV, which have a record for each annotation.
 
     doccano gives every member every example, so a record with no span is unlabelled. Label Studio gives the id and
     the time of an annotation only if it was submitted.
     """
     has_answer = record.get(roles.get("answer", "")) not in (None, "")
-    spans_by_field = {}
+    spans: list[Answer] = []
     for name, value in record.items():
-        if isinstance(value, str) and value.startswith(_PRINTED_SPANS) and name != roles.get("context"):
+        if isinstance(value, str) and value.startswith(PRINTED_SPANS) and name != roles.get("context"):
             value = parse_collection(value)
         if not isinstance(value, list) or not value or not _is_span(value[0]):
             continue
         is_label_studio = isinstance(value[0], dict) and "labels" in value[0]
         if is_label_studio or not has_answer or name in _OWN_SPAN_FIELDS or name == roles.get("answer"):
-            spans_by_field[name] = [_span(span) for span in value]
+            spans += map(_span, value)
 
-    spans = [span for field_spans in spans_by_field.values() for span in field_spans]
     is_submitted = record.get("annotation_id") not in (None, "")
     is_empty = "lead_time" in record and not has_answer
-    if spans or (is_submitted and (is_empty or _says_no_answer(record.values(), own_markers))):
-        return ToolLabels([Submission(spans, ground_truth=record.get("ground_truth"))], fields=spans_by_field)
+    if spans or (is_submitted and (is_empty or _says_no_answer(record.values(), conventions))):
+        return [_marked(spans, record, context, conventions)]
     return None
+
+
+def _marked(spans: Iterable[Answer], record: Mapping[str, Any], context: str, conventions: Conventions) -> Annotation:
+    """The spans that one annotator marked in `record`. With none, it says that there is no answer."""
+    labels = tuple(filter(None, (parse_label(span, context, conventions) for span in spans)))
+    if not all(label.text for label in labels):
+        raise ValueError("one of its spans is blank")
+    return Annotation(labels, ground_truth=is_ground_truth(record), is_one_answer=True)
 
 
 def _is_span(value: Any) -> bool:
@@ -170,6 +169,6 @@ def _span(span: Any) -> Answer:
     return Answer(span.get("text"), start, end, tags)
 
 
-def _says_no_answer(values: Iterable[Any], own_markers: Set[str]) -> bool:
+def _says_no_answer(values: Iterable[Any], conventions: Conventions) -> bool:
     keys = (marker_key(value) for value in values if isinstance(value, str))
-    return any(key in _NO_ANSWER_CHOICES or key in own_markers for key in keys)
+    return any(key in _NO_ANSWER_CHOICES or key in conventions.marker_keys for key in keys)

@@ -52,11 +52,14 @@ def _quoted(text: str) -> str:
     return '"' + text.replace('"', '""') + '"'
 
 
-def _write_workbook(path: Path, columns: Schema, rows: Rows) -> None:
+def write_workbook(path: Path, columns: Schema, rows: Rows, widths: Mapping[str, int] | None = None) -> None:
+    """With `widths`, in characters, the sheet is for reading: those columns wrap, and the header stays in view."""
     from xlsxwriter import Workbook
 
     with path.open("wb") as file, Workbook(file, {"constant_memory": True}) as book:
         sheet = book.add_worksheet()
+        if widths:
+            _lay_out(book, sheet, columns, widths)
         for column_index, name in enumerate(columns):
             _write_text(sheet, 0, column_index, name)
         for row_index, row in enumerate(rows, start=1):
@@ -70,6 +73,16 @@ def _write_workbook(path: Path, columns: Schema, rows: Rows) -> None:
                     _write_text(sheet, row_index, column_index, cell)
                 else:
                     sheet.write_number(row_index, column_index, cell)
+
+
+def _lay_out(book: Any, sheet: Any, columns: Schema, widths: Mapping[str, int]) -> None:
+    sheet.freeze_panes(1, 0)
+    sheet.set_row(0, None, book.add_format({"bold": True}))
+    for index, (name, column_type) in enumerate(columns.items()):
+        # In a column of text, a typed answer such as 007 or 1/2 is not turned into a number or a date.
+        number_format = "@" if column_type is str else "General"
+        style = book.add_format({"text_wrap": name in widths, "valign": "top", "num_format": number_format})
+        sheet.set_column(index, index, widths.get(name), style)
 
 
 def _write_text(sheet: Any, row_index: int, column_index: int, text: str) -> None:
@@ -96,6 +109,6 @@ WRITERS: dict[str, Callable[[Path, Schema, Rows], None]] = {
     ".jsonl": _write_json_lines,
     ".csv": partial(_write_delimited, separator=","),
     ".tsv": partial(_write_delimited, separator="\t"),
-    ".xlsx": _write_workbook,
+    ".xlsx": write_workbook,
     ".parquet": _write_parquet,
 }

@@ -109,7 +109,12 @@ def _write_word_corpus(questions: QuestionSet, tokenizer: WordTokenizer, out: Pa
 
 
 def _write_tables(questions: QuestionSet, tokenizer: Tokenizer, out: Path) -> None:
-    """Write `passages.parquet` and `questions.parquet`. An unanswerable question's `first` and `last` are null."""
+    """Write `passages.parquet` and `questions.parquet`. An unanswerable question's `first` and `last` are null.
+
+    Each part of an answer has a row, and `is_later_part` is set for all but the first.
+    """
+    question_count = len(questions)
+    questions = questions.one_for_each_part()
     passages, passage_rows = questions.passages()
     passage_of = np.array(passage_rows, np.int32)
     first_token, last_token = _write_passages(questions, passages, passage_of, tokenizer, out=out)
@@ -119,6 +124,7 @@ def _write_tables(questions: QuestionSet, tokenizer: Tokenizer, out: Path) -> No
     unanswerable = np.array([not answers for answers in questions.answers])
     columns = {
         "passage": passage_of,
+        "is_later_part": np.arange(len(questions)) >= question_count,
         "ids": pa.chunked_array(id_chunks),
         "first": pa.array(first_token, mask=unanswerable),
         "last": pa.array(last_token, mask=unanswerable),

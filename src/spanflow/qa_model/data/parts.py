@@ -1,0 +1,42 @@
+"""Joining the spans of one answer, such as "rye" and "barley", into an answer in several parts."""
+
+from collections.abc import Sequence
+
+from spanflow.qa_model.data.formats import Label
+from spanflow.qa_model.data.locate import locate
+
+
+def as_parts(labels: Sequence[Label], context: str) -> tuple[Label, ...]:
+    """The accepted answers that these spans make together. There is one, unless a part has several versions.
+
+    Each is its first part in the passage, which holds the others. Every version of a part is in some answer.
+    """
+    parts = separate_parts(labels, context)
+    answers = []
+    for version in range(max(map(len, parts), default=0)):
+        first, *later = (versions[min(version, len(versions) - 1)] for versions in parts)
+        answers.append(first._replace(later_parts=tuple(later)))
+    return tuple(answers)
+
+
+def separate_parts(labels: Sequence[Label], context: str) -> list[list[Label]]:
+    """Group the spans, in the passage's order. Those that overlap, or have the same text, are versions of one part."""
+    span_of: dict[str, tuple[int, int]] = {}
+    for index, label in enumerate(labels):
+        text = label.text.strip()
+        if text not in span_of:
+            span = locate(label.text, label.start, context)
+            past_the_end = len(context) + index
+            span_of[text] = (span.start, span.end) if span else (past_the_end, past_the_end + 1)
+
+    parts: list[list[Label]] = []
+    part_of = {}
+    reach = 0
+    for text, (start, end) in sorted(span_of.items(), key=lambda item: item[1]):
+        if start >= reach:
+            parts.append([])
+        reach = max(reach, end)
+        part_of[text] = parts[-1]
+    for label in labels:
+        part_of[label.text.strip()].append(label)
+    return parts
