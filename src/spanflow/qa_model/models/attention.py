@@ -65,6 +65,8 @@ def looped_attention(
         local_mask = _sliding_window_mask(kwargs.get("sliding_window"), length)
         if is_sampled and local_mask is None:
             result = sampled_backprop.attend(q, k, v, scale=kwargs["scaling"])
+        elif q.dtype == torch.bfloat16 and local_mask is None:  # torch's fused kernel is no quicker in bf16 than fp32
+            result = (q * kwargs["scaling"] @ k.mT).softmax(dim=-1) @ v
         else:
             result = F.scaled_dot_product_attention(q, k, v, attn_mask=local_mask, scale=kwargs["scaling"])
         attended.append(result.transpose(1, 2))

@@ -96,21 +96,22 @@ class _SampledLinear(torch.autograd.Function):
 
 
 class _SampledAttention(torch.autograd.Function):
-    """Attention whose backward pass recomputes only the queries that the linear layer above it sampled."""
+    """Attention whose backward pass takes only the queries that the linear layer above it sampled."""
 
     @staticmethod
     def forward(ctx: Any, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
-        ctx.save_for_backward(query, key, value)
+        weights = (query * scale @ key.mT).softmax(dim=-1)
+        ctx.save_for_backward(query, key, value, weights)
         ctx.scale = scale
-        return F.scaled_dot_product_attention(query, key, value, scale=scale)
+        return weights @ value
 
     @staticmethod
     def backward(ctx: Any, grad_output: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
-        query, key, value = ctx.saved_tensors
+        query, key, value, all_weights = ctx.saved_tensors
         rows = grad_output[0, 0, :, 0].nonzero().squeeze(1)  # a token that was not sampled has a zero gradient
-        scaled_queries = query[:, :, rows] * ctx.scale
-        grad_sampled = grad_output[:, :, rows]
-        weights = (scaled_queries @ key.mT).softmax(dim=-1)
+        scaled_queries = query.index_select(2, rows) * ctx.scale
+        grad_sampled = grad_output.index_select(2, rows)
+        weights = all_weights.index_select(2, rows)
         # The backward pass of the softmax, in place.
         grad_scores = (grad_sampled @ value.mT).mul_(weights)
         grad_scores.addcmul_(weights, grad_scores.sum(dim=-1, keepdim=True), value=-1)
