@@ -43,7 +43,7 @@ def all_reduce_sum(tensors: list[Tensor]) -> None:
     torch._foreach_copy_(tensors, [part.view(tensor.shape) for part, tensor in zip(parts, tensors)])
 
 
-class SharedScorer:
+class DistributedScorer:
     """A `Scorer` that divides the windows among the ranks. They all call it alike, and each gets all the logits."""
 
     def __init__(self, model: SpanModel) -> None:

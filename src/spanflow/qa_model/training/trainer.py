@@ -346,7 +346,7 @@ class Trainer:
 
     def _validate_on(self, questions: QuestionSet) -> tuple[SquadScores, ReaderConfig]:
         """Every rank reads its share of the windows, so none of them waits for long."""
-        result = validate(Reader(distributed.SharedScorer(self.model), self.reader_config), questions)
+        result = validate(Reader(distributed.DistributedScorer(self.model), self.reader_config), questions)
         return distributed.broadcast_from_rank0(lambda: result)
 
     def _validate(self) -> Candidate:
