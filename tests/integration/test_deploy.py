@@ -40,6 +40,8 @@ def test_prefect_deploy_all_makes_what_spanflow_deploy_makes_and_keeps_the_sched
         "answer/gpu",
         "compare/default",
         "predict/default",
+        "extract/default",
+        "suggest/default",
         "sweep/default",
         "ensemble/default",
     ]

@@ -32,7 +32,7 @@ def test_a_versions_run_holds_its_settings_scores_curves_and_files(pipeline, hom
     assert (run.data.metrics["f1"], run.data.metrics["test_questions"]) == (result["f1"], result["total"])
     assert {"start_loss", "end_loss", "gradient_norm", "tokens_per_second", "validation_f1"} < set(run.data.metrics)
     assert sorted(metric.step for metric in losses) == list(range(1, 41)) and run.info.status == "FINISHED"
-    assert {"model", "test", "histograms.png", "report.html", "results.parquet"} < files
+    assert {"test", "histograms.png", "report.html", "gate.html", "results.parquet"} < files
     assert {used.dataset.name for used in run.inputs.dataset_inputs} == {"train", "validation", "test"}
     assert not [path for path in home.glob("registry/artifacts/**/*") if path.suffix in (".pkl", ".pt", ".bin")]
 
@@ -132,7 +132,7 @@ def test_mlflow_serves_the_champion(pipeline, tmp_path):
             for record in (ASKED, ASKED | {"question": ""})
         )
     assert good.json()["predictions"] == [pytest.approx(vars(spanflow.load().answer(**ASKED)))]
-    assert bad.status_code == 400 and "Question 1 is empty" in bad.text
+    assert bad.status_code == 400 and "the question is empty" in bad.text
 
 
 def link_installed_packages(requirements, folder):

@@ -109,17 +109,22 @@ def _quiet_prefect() -> Iterator[None]:
 
 @contextmanager
 def _quiet_when_full(folder: Path) -> Iterator[None]:
-    """Once its disk is full, the server would print a traceback for every request."""
+    """Once its disk is full, the server would print a traceback for every request, and its client another."""
+    from prefect.logging.configuration import setup_logging
 
     def has_room(record: logging.LogRecord) -> bool:
         return not is_full(folder)
 
-    handlers = list(logging.getLogger().handlers)
+    setup_logging()
+    handlers = [*logging.getLogger().handlers, *logging.getLogger("uvicorn").handlers]
     for handler in handlers:
         handler.addFilter(has_room)
+    reports_lost_lines = logging.raiseExceptions
+    logging.raiseExceptions = False
     try:
         yield
     finally:
+        logging.raiseExceptions = reports_lost_lines
         for handler in handlers:
             handler.removeFilter(has_room)
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from spanflow.console import muted
 from spanflow.qa_model.errors import SpanflowError, UnavailableError, require_room, writing_in
 from spanflow.qa_model.files import atomic_write
 from spanflow.workspace import Workspace
@@ -38,7 +39,7 @@ def connect() -> Iterator[MlflowClient]:
     workspace = Workspace()
     uri = workspace.address("MLFLOW_TRACKING_URI") or embedded_uri()
     try:
-        with writing_in(workspace.database.parent):
+        with writing_in(workspace.database.parent), muted("mlflow.store.db.utils"):  # it logs what it also raises
             yield MlflowClient(tracking_uri=uri, registry_uri=uri)
     except (MlflowException, RequestException) as error:
         require_room(workspace.database.parent)  # SQLite has several other words for a full disk
