@@ -180,7 +180,7 @@ async def _respond(handler: Handler, request: Request) -> Response:
     except SpanflowError as error:
         return _error(error.status if isinstance(error, Refusal) else 400, str(error))
     except Exception as error:
-        log.error("Request %s failed: %r", request.state.id, error)
+        log.error("Request %s failed (%s: %s).", request.state.id, type(error).__name__, error)
         return _error(500, f"The server failed ({type(error).__name__}).")
 
 

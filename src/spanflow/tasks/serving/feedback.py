@@ -38,10 +38,9 @@ class Feedback(BaseModel):
             return cls.model_validate(body)
         except ValidationError as error:
             first = error.errors()[0]
-            cause = (
-                f"{first['loc'][0]!r}: {first['msg'].lower()}" if first["loc"] else first.get("ctx", {}).get("error")
-            )
-            raise SpanflowError(f"The feedback cannot be read: {cause or first['msg']}.") from None
+            field = f"{first['loc'][0]!r}: " if first["loc"] else ""
+            cause = first["msg"].removeprefix("Value error, ")
+            raise SpanflowError(f"The feedback cannot be read: {field}{cause}.") from None
 
     @property
     def spans(self) -> Spans:
@@ -128,7 +127,7 @@ def _served_spans(entry: dict[str, Any]) -> Spans:
 
 
 def _spans_of(label: Question) -> Spans:
-    if label.parts:
+    if label.parts and label.part_starts:
         return list(zip(label.parts[0], label.part_starts))
     return [(text, label.start) for text in label.answers]
 

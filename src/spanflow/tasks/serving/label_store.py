@@ -36,6 +36,7 @@ class LabelStore:
         """Put `labels` in place of any that the question has on `passages`. They are on disk when this returns."""
         path = self.folder / f"labels-{value_digest(question.strip())[0]}.jsonl"
         replaced = {_label_id(question, passage).encode() for passage in passages}
+        make_private_folder(self.folder)  # someone may have moved it away
         with self._thread_lock, self._process_lock:
             if path.exists():
                 mend(path)

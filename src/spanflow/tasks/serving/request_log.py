@@ -52,13 +52,14 @@ class RequestLog:
                 with open(self._file, "ab", opener=private_opener) as file:
                     file.write(lines)
             except OSError:
+                self._room = 0
                 mend(self._file)
                 raise
             self._room -= len(lines)
 
     def find(self, request_id: str, row: int) -> dict[str, Any] | None:
         """The entry of one record, if it is still kept."""
-        beginning = json_line({"id": f"{request_id}-{row}"}).removesuffix(b"}\n")
+        beginning = json.dumps({"id": f"{request_id}-{row}"}).removesuffix("}").encode()
         for path in self._newest_first():
             with suppress(FileNotFoundError), path.open("rb") as file:
                 for line in file:
@@ -67,6 +68,7 @@ class RequestLog:
         return None
 
     def _start_file(self, room: int) -> None:
+        make_private_folder(self.folder)  # someone may have moved it away
         used = room
         for path in self._newest_first():
             with suppress(FileNotFoundError):

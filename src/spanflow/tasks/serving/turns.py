@@ -98,8 +98,9 @@ class SharedScorer:
         """Yield each window's index and its logits, as `Scorer.logits` describes. Call it inside `Job.run`."""
         reading = _Reading(_current_job.get(), windows, windows.tokens())
         with self._lock:
+            if not self._waiting:  # the model's thread stops when it finds nobody here
+                self._model_thread.submit(self._take_turns)
             self._waiting.append(reading)
-        self._model_thread.submit(self._take_turns)
         for _ in range(len(windows)):
             result = reading.job.wait_for(reading.results)
             if isinstance(result, Exception):
@@ -149,7 +150,7 @@ class SharedScorer:
             room -= reading.tokens[rows].sum()
             reading.taken += len(rows)
             reading.waiting_since = time.monotonic()
-        return turn
+        return turn[::-1]  # threads that read a window each end together if the shortest come last
 
 
 def share(reader: Reader) -> Reader:
