@@ -76,6 +76,8 @@ def run_haystack(
         model_kwargs={"dtype": torch.bfloat16 if cpu_has_bf16() else torch.float32},
     )
     reader.warm_up()
+    # It would rank spans in bf16 too, where many tie, and lose F1 by that.
+    reader.model.qa_outputs.register_forward_hook(lambda layer, inputs, logits: logits.float())
 
     def answer(question: str) -> str:
         answers = reader.run(question, retriever.run(question)["documents"])["answers"]
@@ -194,9 +196,9 @@ def main() -> None:
     parser.add_argument("--model", default="deepset/tinyroberta-squad2", help="a Hugging Face name or folder")
     parser.add_argument("--half", choices=["tuning", "reporting"], default="reporting")
     parser.add_argument("--questions", type=int, help="race on a sample of this many")
-    parser.add_argument("--split-words", type=int, nargs="+", default=[150], help="Haystack's chunk sizes")
+    parser.add_argument("--split-words", type=int, nargs="+", default=[200], help="Haystack's chunk sizes")
     parser.add_argument("--top-k", type=int, nargs="+", default=[3], help="how many chunks Haystack reads")
-    parser.add_argument("--bm25", nargs="+", default=["BM25Okapi"], help="Haystack's variants of BM25")
+    parser.add_argument("--bm25", nargs="+", default=["BM25Plus"], help="Haystack's variants of BM25")
     parser.add_argument("--documents", type=int, nargs="+", default=[1000, 3000, 10_000], help="the sizes to scale to")
     options = parser.parse_args()
     os.environ["SPANFLOW_HOME"] = str(options.out / "home")

@@ -10,6 +10,7 @@ from spanflow.qa_model.data.text import words
 from spanflow.qa_model.documents.chunks import sentence_around
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.inference.answer import MAX_ANSWERS, Answer, as_record, validate_inputs, validate_min_score
+from spanflow.qa_model.inference.rows import spans_of
 
 if TYPE_CHECKING:
     from spanflow.qa_model.documents.index import Excerpt, Retriever
@@ -18,8 +19,8 @@ if TYPE_CHECKING:
 CHUNKS_TO_READ = 5
 # A reader finds a likely answer in almost any text. So a chunk's logits are lowered by this much, times the share by
 # which its BM25 score falls short of the best.
-_RETRIEVAL_WEIGHT = 30.0
-_MAX_SHORTFALL = 0.3  # a chunk that falls shorter could hardly win, and is not read
+_RETRIEVAL_WEIGHT = 20.0
+_MAX_SHORTFALL = 0.2  # a chunk that falls shorter could hardly win, and is not read
 _SECOND_LOOK_CHARACTERS = 300  # on each side of an answer
 DOCUMENT_ANSWER_FIELDS: dict[str, type] = {
     "answer": str, "start": int, "end": int, "score": float, "file": str, "page": int, "sentence": str
@@ -95,8 +96,7 @@ def read_excerpts(
 
 def evidence(text: str, answer: Answer) -> str:
     """The sentence around each part of an answer, whose offsets are into `text`."""
-    spans = [(part.start, part.end) for part in answer.parts or ()] or [(answer.start, answer.end)]
-    return " ".join(dict.fromkeys(sentence_around(text, start, end) for start, end in spans))
+    return " ".join(dict.fromkeys(sentence_around(text, start, end) for start, end in spans_of(answer)))
 
 
 def _shortfalls(excerpts: Sequence[Excerpt]) -> list[float]:

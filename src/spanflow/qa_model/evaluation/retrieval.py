@@ -25,7 +25,7 @@ def evaluate_retrieval(reader: Reader, retriever: Retriever, questions: Question
     """
     started = time.perf_counter()
     answers: list[Answer | None] = []
-    retrieved = []
+    retrieved: list[bool] = []
     batches = chunks(questions.questions, context=lambda question: "", most=_QUESTIONS_AT_ONCE)
     for batch in log_progress("evaluate", batches, len(questions)):
         texts = [question.text for question in batch]

@@ -8,7 +8,7 @@ from spanflow import DEFAULT_NAME, EXTRACT_MIN_SCORE
 from spanflow.data.documents import anchored
 from spanflow.data.outputs import destination
 from spanflow.data.sources import local_copies
-from spanflow.qa_model.data.formats.writers import WRITERS, output_format
+from spanflow.qa_model.data.formats.writers import WRITERS, output_format, write_workbook
 from spanflow.qa_model.documents.fields import Fields, parse_fields, table_columns
 from spanflow.qa_model.errors import SpanflowError, redact
 from spanflow.qa_model.inference.answer import validate_min_score
@@ -47,7 +47,10 @@ def extract(
         texts.warn_of_unreadable_files()
         cells, documents_read = fill_cells(model_ref, texts, fields)
         rows = list(_rows(texts, fields, cells, min_score))
-        WRITERS[ending](out_path, columns, rows)
+        if ending == ".xlsx":
+            write_workbook(out_path, columns, rows, widths=_column_widths(fields))
+        else:
+            WRITERS[ending](out_path, columns, rows)
     return {
         "model": model_ref.label,
         "out": redact(str(out)),
@@ -67,6 +70,11 @@ def _read_fields(source: str) -> Fields:
     with local_copies([source]) as files:
         name, path = files[0]
         return parse_fields(path.read_bytes(), name)
+
+
+def _column_widths(fields: Fields) -> dict[str, int]:
+    answers = dict.fromkeys(["file", *fields, "error"], 30)
+    return answers | {f"{field}_evidence": 80 for field in fields}
 
 
 def _rows(texts: Texts, fields: Fields, cells: Cells, min_score: float) -> Iterator[dict[str, Any]]:

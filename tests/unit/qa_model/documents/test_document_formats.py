@@ -76,6 +76,10 @@ def test_a_pdf_joins_wrapped_lines_and_knows_its_pages():
     assert document.problem is None
 
 
+def test_the_short_lines_of_a_form_stay_apart():
+    assert read_document(pdf("Total: 120\nDue: 3 May"), ".pdf").text == "Total: 120\nDue: 3 May"
+
+
 def test_a_pdf_with_a_scanned_page_is_read_and_names_that_page():
     document = read_document(pdf("Cover", PICTURE), ".pdf")
     assert document.text.strip() == "Cover"

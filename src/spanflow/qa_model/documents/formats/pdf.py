@@ -14,6 +14,7 @@ _CONTROL_CHARACTERS = re.compile("[\x00-\x08\x0b-\x1f]")
 _LIGATURES = str.maketrans({"ﬀ": "ff", "ﬁ": "fi", "ﬂ": "fl", "ﬃ": "ffi", "ﬄ": "ffl"})
 _ENDS_UNSPACED = re.compile(f"[{UNSPACED}，、。]$")
 _FULL_LINE = 0.8  # of the length of the page's longest line
+_NARROWEST_COLUMN = 40  # in bytes of UTF-8. On a page with only shorter lines, such as a form, none has wrapped.
 
 
 def pdf_document(content: bytes) -> Document:
@@ -48,10 +49,10 @@ def _page_text(page: Any) -> str:
 def _unwrapped(text: str) -> str:
     """Join each line that only the page's width has ended to the next. A short line is a heading, a row or an end."""
     lines = [line.strip() for line in text.split("\n")]
-    width = max(map(len, lines))
+    width = max(_NARROWEST_COLUMN, *(len(line.encode()) for line in lines))
     pieces = []
     for line, following in zip(lines, [*lines[1:], ""]):
-        if len(line) >= _FULL_LINE * width or following[:1].islower():
+        if len(line.encode()) >= _FULL_LINE * width or following[:1].islower():
             pieces.append(line if _ENDS_UNSPACED.search(line) else f"{line} ")
         else:
             pieces.append(f"{line}\n")
