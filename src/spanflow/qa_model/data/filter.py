@@ -119,7 +119,7 @@ def _reader_config(
 
 def _starting_part_threshold(is_later_part: pl.Series) -> float | None:
     """The threshold that validation leans on. The rarer that parts are, the surer of one the model must be."""
-    share = is_later_part.sum() / len(is_later_part)
+    share = is_later_part.to_numpy().mean()
     return float(np.interp(share, [0, _COMMON_PARTS], [1, _PART_THRESHOLD])) if share else None
 
 

@@ -55,7 +55,12 @@ def ingest(
         rejected += test.rejected
 
     own_questions = {(question.text, question.context) for question in question_sets["train"].questions}
-    optional_counts = {"removed_as_overlaps": len(left_out)} if left_out else {}
+    rare_counts = {
+        "removed_as_overlaps": len(left_out),
+        "in_several_parts": checked.counts()["in_several_parts"],
+        "parts_or_alternatives": len(checked.could_be_parts),
+    }
+    optional_counts = {name: count for name, count in rare_counts.items() if count}
     if mix:
         earlier = check(mix, columns_of(settings))
         earlier.require(settings.max_rejected)

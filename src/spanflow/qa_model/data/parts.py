@@ -5,15 +5,19 @@ from collections.abc import Sequence
 from spanflow.qa_model.data.formats import Label
 from spanflow.qa_model.data.locate import locate
 
+_MAX_VERSIONS = 10  # of an answer in several parts, so that the time stays linear
+
 
 def as_parts(labels: Sequence[Label], context: str) -> tuple[Label, ...]:
     """The accepted answers that these spans make together. There is one, unless a part has several versions.
 
-    Each is its first part in the passage, which holds the others. Every version of a part is in some answer.
+    Each is its first part in the passage, which holds the others.
     """
     parts = separate_parts(labels, context)
+    if len(parts) < 2:
+        return tuple(labels)
     answers = []
-    for version in range(max(map(len, parts), default=0)):
+    for version in range(min(max(map(len, parts)), _MAX_VERSIONS)):
         first, *later = (versions[min(version, len(versions) - 1)] for versions in parts)
         answers.append(first._replace(later_parts=tuple(later)))
     return tuple(answers)

@@ -50,19 +50,21 @@ class Settled(NamedTuple):
 def settle(files: Files, columns: Columns | None = None) -> Iterator[Settled]:
     """Read the files, and yield each question once, in the order of their first rows."""
     columns = columns or {}
-    rows = list(_read_all(files, columns))
+    rows = _read_all(files, columns)
     tags = {tag for _, row in rows for each in row.annotations for label in each.labels for tag in label.tags}
     answer_tags = _answer_tags(tags, columns)
     for group in _grouped(rows):
         yield _settle_question(group, answer_tags, columns)
 
 
-def _read_all(files: Files, columns: Columns) -> Iterator[tuple[str, Row]]:
+def _read_all(files: Files, columns: Columns) -> list[tuple[str, Row]]:
+    rows = []
     passages: dict[str, str] = {}
     for name, path in files:
         for row in read_rows(path, name, columns):
             passage = passages.setdefault(row.context, row.context)  # a table repeats it, and one copy is enough
-            yield name, (row if passage is row.context else row._replace(context=passage))
+            rows.append((name, row if passage is row.context else row._replace(context=passage)))
+    return rows
 
 
 def _grouped(rows: list[tuple[str, Row]], join_without_id: bool = True) -> Iterable[list[tuple[str, Row]]]:
@@ -85,9 +87,9 @@ def _grouped(rows: list[tuple[str, Row]], join_without_id: bool = True) -> Itera
 def _settle_question(group: list[tuple[str, Row]], answer_tags: Collection[str] | None, columns: Columns) -> Settled:
     file, first_row = group[0]
     if len(group) == 1 and len(first_row.annotations) == 1 and answer_tags is None:  # by far the commonest case
-        labels = first_row.annotations[0].labels
-        if len(labels) == 1:
-            return Settled(file, first_row, labels)
+        only = first_row.annotations[0]
+        if len(only.labels) == 1:
+            return Settled(file, first_row, only.labels)
 
     other_rows = [row for _, row in group[1:]]
     given = [Vote(name, row, annotation) for name, row in group for annotation in row.annotations]

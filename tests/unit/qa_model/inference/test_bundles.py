@@ -46,7 +46,9 @@ def test_bundles_of_every_format_still_answer_as_they_did(bundle_format, name):
     reader = Reader.load(folder / name, device="cpu")
     device, _ = reader.describe()
     tolerance = 1e-2 if "int8" in device else 1e-4  # 8-bit kernels round differently on each kind of CPU
-    assert asdict(reader.answer(question, context)) == pytest.approx({"passage": 0} | expected, abs=tolerance)
+    assert asdict(reader.answer(question, context)) == pytest.approx(
+        {"passage": 0, "parts": None} | expected, abs=tolerance
+    )
 
 
 def test_a_bundle_from_a_newer_release_says_so(bundle):

@@ -5,6 +5,7 @@ its title and its other columns down to them. That one rule reads SQuAD, MRQA, f
 """
 
 from collections.abc import Iterator
+from itertools import chain, islice
 from typing import Any
 
 from spanflow.qa_model.data.formats import limits
@@ -17,38 +18,29 @@ from spanflow.qa_model.data.formats.values import as_list, is_scalar
 _SQUAD_LISTS = ("paragraphs", "qas")  # these hold questions even if they are empty or broken
 _WHOLE_RECORD = "record 1"
 
-Found = Iterator[Row | tuple[str, ShapeError]]  # a row, or the place of something that is not a question, and why
+
+class _Unrecognised(Row):
+    """Stands for something that is not a question's record at all."""
 
 
 def rows_in(records: Records, conventions: Conventions) -> Iterator[Row]:
-    """Yield the rows of all the records, in order.
+    """The rows of all the records, in order.
 
     What has no known shape becomes one row with a problem. If nothing has a known shape, this is the wrong file and
-    ShapeError is raised, so bad rows are held back until a good one follows them.
+    ShapeError is raised.
     """
-    bad_rows: list[Row] = []
-    any_recognised = False
-    for place, record in records:
-        for found in _walk(place, record, conventions, Enclosing(), depth=0):
-            if isinstance(found, Row):
-                any_recognised = True
-                yield from bad_rows
-                bad_rows.clear()
-                yield found
-                continue
-            bad_rows.append(Row(found[0] or _WHOLE_RECORD, problem=str(found[1])))
-            if not any_recognised and len(bad_rows) >= limits.LEADING_BAD_RECORDS:
-                raise _wrong_file_error(bad_rows[0])
-    if bad_rows and not any_recognised:
-        raise _wrong_file_error(bad_rows[0])
-    yield from bad_rows
+    found = chain.from_iterable(_walk(place, record, conventions, Enclosing(), depth=0) for place, record in records)
+    leading = []
+    for row in islice(found, limits.LEADING_BAD_RECORDS):
+        leading.append(row)
+        if not isinstance(row, _Unrecognised):
+            return chain(leading, found)
+    if leading:
+        raise ShapeError(f"{leading[0].problem}, starting at {leading[0].place}")
+    return iter(())
 
 
-def _wrong_file_error(first: Row) -> ShapeError:
-    return ShapeError(f"{first.problem}, starting at {first.place}")
-
-
-def _walk(place: str, node: Any, conventions: Conventions, enclosing: Enclosing, depth: int) -> Found:
+def _walk(place: str, node: Any, conventions: Conventions, enclosing: Enclosing, depth: int) -> Iterator[Row]:
     """Yield what is found in a record, or in a list of them."""
     try:
         if depth > limits.NESTING:
@@ -65,10 +57,12 @@ def _walk(place: str, node: Any, conventions: Conventions, enclosing: Enclosing,
         else:
             raise ShapeError("it is not an object with a question and a context")
     except ShapeError as error:
-        yield place, error
+        yield _Unrecognised(place or _WHOLE_RECORD, problem=str(error))
 
 
-def _walk_inside(place: str, node: dict[str, Any], conventions: Conventions, enclosing: Enclosing, depth: int) -> Found:
+def _walk_inside(
+    place: str, node: dict[str, Any], conventions: Conventions, enclosing: Enclosing, depth: int
+) -> Iterator[Row]:
     """Yield what is found in an object that is not itself a question's record."""
     names = [name for name in _SQUAD_LISTS if isinstance(node.get(name), list)]
     if not names:

@@ -9,6 +9,7 @@ from typing import Any
 from spanflow.qa_model.data.formats.answers import Answer, is_ground_truth, parse_label
 from spanflow.qa_model.data.formats.columns import Conventions, folded
 from spanflow.qa_model.data.formats.markers import marker_key
+from spanflow.qa_model.data.formats.review import chosen_as
 from spanflow.qa_model.data.formats.rows import SKIPPED, Annotation
 from spanflow.qa_model.data.formats.values import as_list, parse_collection
 
@@ -37,7 +38,7 @@ def tool_annotations(
     """The annotations that a tool put in the record, which replace its answer column. None if no tool did."""
     try:
         if isinstance(record.get("annotations"), _LabelStudioAnnotations):
-            return _label_studio_annotations(record["annotations"], context, conventions)
+            return _label_studio_annotations(record, context, conventions)
         if record.get("answer") in _PRODIGY_VERDICTS and not _PRODIGY_FIELDS.isdisjoint(record):
             return _prodigy_annotations(record, context, conventions)
         return _flat_annotations(record, roles, context, conventions)
@@ -75,18 +76,20 @@ class _LabelStudioAnnotations(list[Any]):
     """A task's `annotations`, told apart from a column of that name."""
 
 
-def _label_studio_annotations(
-    annotations: Iterable[dict[str, Any]], context: str, conventions: Conventions
-) -> list[Annotation]:
-    """An annotation says that there is no answer by being empty, or by a choice such as "No answer"."""
+def _label_studio_annotations(task: Mapping[str, Any], context: str, conventions: Conventions) -> list[Annotation]:
+    """An annotation says that there is no answer by being empty, or by a choice such as "No answer".
+
+    The tasks of `suggest` have that choice. There an empty annotation is a correction that was never marked.
+    """
     submissions = []
-    for annotation in annotations:
+    for annotation in task["annotations"]:
         if annotation.get("was_cancelled") or annotation.get("skipped"):
             submissions.append(SKIPPED)
             continue
         spans = []
         choices = [choice for region in annotation["result"] for choice in region.get("value", {}).get("choices", ())]
-        says_no_answer = annotation["result"] == [] or _says_no_answer(choices, conventions)
+        is_empty = annotation["result"] == [] and not chosen_as(task)
+        says_no_answer = is_empty or _says_no_answer(choices, conventions)
         for region in annotation["result"]:
             value = region.get("value", {})
             if says_no_answer and region.get("origin") == "prediction":  # the choice overrules a model's suggestion
@@ -129,8 +132,12 @@ def _flat_annotations(
         if is_label_studio or not has_answer or name in _OWN_SPAN_FIELDS or name == roles.get("answer"):
             spans += map(_span, value)
 
+    if spans and chosen_as(record) and _says_no_answer(record.values(), conventions):
+        raise ValueError(
+            "it has both a marked answer and 'No answer' (export as JSON, which says which is the reviewer's)"
+        )
     is_submitted = record.get("annotation_id") not in (None, "")
-    is_empty = "lead_time" in record and not has_answer
+    is_empty = "lead_time" in record and not has_answer and not chosen_as(record)
     if spans or (is_submitted and (is_empty or _says_no_answer(record.values(), conventions))):
         return [_marked(spans, record, context, conventions)]
     return None
