@@ -1,6 +1,6 @@
 """Whether 200 labels that `spanflow suggest` chose are worth 400 drawn at random.
 
-    OMP_NUM_THREADS=1 python benchmarks/suggestions.py DATA START OUT [--seeds 3] [--labels 200]
+    OMP_NUM_THREADS=1 python benchmarks/suggestions.py DATA START OUT [--seeds 2] [--labels 200]
 
 DATA is a folder with the files that domains.py names, and START is the bundle of a trained reader. The table is printed
 again after each seed, and a benchmark that is stopped goes on from what is in OUT.
@@ -127,7 +127,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     for name in ("data", "start", "out"):
         parser.add_argument(name, type=absolute_path)
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=2)
     parser.add_argument("--labels", type=int, default=200)
     parser.add_argument("--domains", nargs="+", choices=domains.FILES, default=list(domains.FILES))
     arguments = parser.parse_args()

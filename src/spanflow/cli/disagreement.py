@@ -4,7 +4,7 @@ from spanflow.cli import output
 from spanflow.cli.output import Result
 
 _MAX_SHOWN = 10
-_CELL_CHARACTERS = 90
+_END_CHARACTERS = 45
 
 
 def show_disagreement(result: Result) -> None:
@@ -46,6 +46,7 @@ def show_disagreement(result: Result) -> None:
 
 
 def _cell(text: str) -> str:
-    if len(text) > _CELL_CHARACTERS:
-        return f"{text[: _CELL_CHARACTERS - 1]}…"
+    """The text, less its middle if it is long, since two answers mostly differ at their ends."""
+    if len(text) > 2 * _END_CHARACTERS:
+        return f"{text[:_END_CHARACTERS]}…{text[-_END_CHARACTERS:]}"
     return text or "(no answer)"

@@ -18,13 +18,12 @@ SPREADSHEETS = (".xlsx", ".csv", ".tsv")
 _CELL_CHARACTERS = 32_767  # Excel cuts a longer text short
 _MODEL_VERSION = "spanflow"  # always the same, since a project shows the predictions of only one version
 
-# The names are those of Label Studio's own template for question answering, so the tasks also fit that.
 LABEL_STUDIO_CONFIG = """\
 <View>
   <Header value="$question" size="3"/>
-  <Text name="help" value="If the highlighted answer is right, submit. If not, delete it and mark the right one."/>
+  <Text name="help" value="If the highlight is right, submit. If not, delete it, click Answer and mark the text."/>
   <Labels name="answer" toName="text">
-    <Label value="Answer" background="#22c55e" selected="true"/>
+    <Label value="Answer" background="#22c55e"/>
   </Labels>
   <Choices name="verdict" toName="text">
     <Choice value="No answer"/>

@@ -1,7 +1,4 @@
-"""Choosing the questions to label next: at random for the test set, and the rest from the model's less sure half.
-
-The very least sure questions make a poor batch, as many of them are broken or have no clear answer.
-"""
+"""Choosing the questions to label next: at random for the test set, and the rest from the model's less sure half."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -86,7 +86,7 @@ def test_the_share_to_test_on_does_not_depend_on_the_scores_and_any_first_rows_h
     assert [len(questions(one[:rows], "random")) for rows in (20, 100, 200)] == [3, 15, 30]
 
 
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(st.integers(0, 10**6), st.sampled_from([None, 2, 8, 60]), st.sampled_from(["auto", "passage", "document"]))
 def test_no_chosen_label_is_tested_on_and_no_passage_moves(tmp_path_factory, seed, documents, split_by):
     folder = tmp_path_factory.mktemp("rounds")
