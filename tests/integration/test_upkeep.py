@@ -18,8 +18,8 @@ from spanflow.tasks.registry import champion, prune, tracking
 from spanflow.tasks.registry.history import History, HistoryEntry
 from spanflow.tasks.registry.lineage import Lineage, lineage_tags, record_of
 from spanflow.tasks.registry.model_ref import ModelRef
-from spanflow.tasks.registry.tags import tag_name
-from spanflow.tasks.registry.upgrade import hide_bookkeeping
+from spanflow.tasks.registry.tags import version_tags
+from spanflow.tasks.registry.upgrade import fold_bookkeeping
 from spanflow.tasks.registry.versions import Version, get_version, list_versions
 from spanflow.tasks.worker.cached_model import CachedModel
 from tests.support.data import UNTRAINED
@@ -59,8 +59,8 @@ def descriptions(client):
 
 
 def shown_tags(client):
-    entities = [client.get_registered_model("spanflow"), *client.search_model_versions("name = 'spanflow'")]
-    return {name for entity in entities for name in entity.tags if not name.startswith("mlflow.")}
+    on_model = {name for name in client.get_registered_model("spanflow").tags if not name.startswith("mlflow.")}
+    return on_model.union(*(version.tags for version in client.search_model_versions("name = 'spanflow'")))
 
 
 @pytest.mark.parametrize("what", ["runs", "experiment"])
@@ -102,18 +102,19 @@ def test_an_old_version_that_is_deleted_no_longer_keeps_its_run(old_registry, cl
     assert [bool(tracking.find_run(client, run_id)) for run_id in runs] == [True, False, True]
 
 
-def test_old_versions_are_described_and_lose_nothing_when_their_tags_are_hidden(old_registry, client):
+def test_old_versions_are_described_and_lose_nothing_when_their_tags_are_folded(old_registry, client):
     client.update_model_version("spanflow", "1", "Checked by Ada.")
     champion.overview("spanflow")
     assert "spanflow.bundle" in shown_tags(client)  # so far, a host that still has 0.3.0 can use them
     before = list_versions("spanflow")
-    hide_bookkeeping(client, "spanflow")
-    assert shown_tags(client) == {"spanflow.preset"} and list_versions("spanflow") == before
+    fold_bookkeeping(client, "spanflow")
+    assert shown_tags(client) == {"spanflow.preset", "spanflow.record"} and list_versions("spanflow") == before
 
     champion.promote("spanflow", "1", "it is [fine](x)")
     first, second, third = descriptions(client)
-    assert first.endswith("Promoted by hand: it is \\[fine\\](x).\n\nChecked by Ada.") and first.count("F1 ") == 1
-    assert "Rolled back to version 1: " in second and "Held: a rollback holds promotion" in third
+    assert first.startswith("Promoted by hand, F1 0.0 on") and first.count("F1 ") == 1
+    assert first.endswith(": it is \\[fine\\](x).\n\nChecked by Ada.")
+    assert second.startswith("Rolled back, ") and second.endswith(": complaints.") and third.startswith("Held, ")
 
 
 def test_the_pages_say_what_became_of_a_version(pipeline, prefect_api):
@@ -121,9 +122,9 @@ def test_the_pages_say_what_became_of_a_version(pipeline, prefect_api):
     held = pipeline(UNTRAINED | {"gate.floor": 99})
     with tracking.connect() as client:
         first, second = descriptions(client)
-        assert shown_tags(client) == {"spanflow.preset"}
-    assert first.endswith(f"Held: {held['reason']}.")
-    assert second.startswith(f"F1 100.0 on {held['total']} test questions, trained as affinity. Promoted: it beats")
+        assert shown_tags(client) == {"spanflow.preset", "spanflow.record"}
+    assert first.startswith("Held, ") and first.endswith(f": {held['reason']}.")
+    assert second.startswith(f"Promoted, F1 100.0 on {held['total']} test questions, trained as affinity: it beats")
 
     (run,) = api(prefect_api, "flow_runs/filter", sort="START_TIME_DESC", limit=1, flow_runs={"name": {"like_": "v1"}})
     shown = api(prefect_api, "artifacts/filter", flow_runs={"id": {"any_": [run["id"]]}}, sort="CREATED_DESC")
@@ -146,13 +147,13 @@ def test_pruning_asks_first_and_the_same_training_can_be_registered_again(pipeli
 
 
 def test_pruning_keeps_an_old_versions_splits_and_spares_a_start(old_registry, client, tmp_path):
-    tags = {tag_name("bundle"): "other", tag_name("start"): get_version("spanflow", 3).tag("bundle")}
+    tags = {"spanflow.bundle": "other", "spanflow.start": get_version("spanflow", 3).tag("bundle")}
     client.create_model_version("spanflow", tmp_path.as_uri(), tags=tags)
     client.set_registered_model_alias("spanflow", "challenger", "4")
     History(client, "spanflow").append(HistoryEntry(outcome="held", version=2, reason="but it was champion once"))
     assert prune.plan("spanflow") == {}
 
-    client.delete_model_version_tag("spanflow", "4", tag_name("start"))
+    client.delete_model_version_tag("spanflow", "4", "spanflow.start")
     before = record_of(get_version("spanflow", 3))
     assert prune.prune("spanflow", [1, 2, 3, 4]) == [3]
     after = record_of(get_version("spanflow", 3))
@@ -171,7 +172,7 @@ def test_a_champion_from_0_3_0_is_sized_by_its_passages(old_registry, client):
 
 def test_a_parent_from_0_3_0_joins_the_lineage_though_the_same_data_was_trained_without_it(old_registry, client):
     def register(lineage):
-        tags = {tag_name(name): value for name, value in (lineage_tags(lineage.key) | {"bundle": "new"}).items()}
+        tags = version_tags(lineage_tags(lineage.key) | {"bundle": "new"})
         client.create_model_version("spanflow", "s3://team/model", client.create_run("0").info.run_id, tags=tags)
 
     key = CacheKey(stage="ingest", inputs={"data": "labels"})

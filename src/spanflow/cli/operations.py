@@ -58,6 +58,7 @@ def _interrupt_once_on_stop_signals() -> None:
 def _show_stack(result: Result, schedule: Result | None) -> None:
     output.print_line(f"Prefect  {result['prefect']}", style="bold")
     output.print_line(f"MLflow   {result['mlflow']}", style="bold")
+    output.print_line('In MLflow, choose "Model training" at the top left, and each experiment opens on its runs.')
     if result["device"] == "cpu":
         output.print_line("No GPU is in use: training runs on the CPU.")
     else:

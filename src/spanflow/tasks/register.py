@@ -19,8 +19,8 @@ from spanflow.tasks.cache.outputs import Evaluation
 from spanflow.tasks.registry import tracking
 from spanflow.tasks.registry.champion import shown_scores
 from spanflow.tasks.registry.history import History
-from spanflow.tasks.registry.tags import SHOWN_PREFIX, tag_name
-from spanflow.tasks.registry.upgrade import hide_bookkeeping
+from spanflow.tasks.registry.tags import SHOWN_PREFIX, version_tags
+from spanflow.tasks.registry.upgrade import fold_bookkeeping
 from spanflow.tasks.registry.versions import MODEL_ARTIFACT, RUN_ARTIFACT, Version, list_versions, version_with_key
 from spanflow.tasks.serving.pyfunc import save_pyfunc
 from spanflow.tasks.stage import stage
@@ -60,7 +60,7 @@ def register(trained: TrainedModel, evaluation: Evaluation) -> Registration:
         logged_model = _log_files(client, client.get_run(run_id), trained, evaluation)
         client.set_terminated(run_id)
         History.create(client, spec.name)
-        hide_bookkeeping(client, spec.name)
+        fold_bookkeeping(client, spec.name)
         new_number = _create_version(client, logged_model, trained, evaluation)
 
         # An identical run on another host may have registered meanwhile. The first version stands.
@@ -167,6 +167,6 @@ def _create_version(
         source=f"{logged_model.artifact_location}/{MODEL_ARTIFACT}",
         run_id=logged_model.source_run_id,
         model_id=logged_model.model_id,
-        tags={tag_name(name): str(value) for name, value in tags.items() if value is not None},
+        tags=version_tags(tags),
     )
     return int(created.version)

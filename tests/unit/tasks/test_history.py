@@ -4,7 +4,7 @@ import pytest
 
 from spanflow.tasks.registry import champion, tracking
 from spanflow.tasks.registry.history import History, HistoryEntry
-from spanflow.tasks.registry.tags import tag_name
+from spanflow.tasks.registry.tags import HIDDEN_PREFIX
 from spanflow.tasks.registry.versions import get_aliases
 
 
@@ -42,6 +42,6 @@ def test_the_history_outlives_a_long_reason_and_the_loss_of_its_run(client, cli)
     too_long = HistoryEntry(outcome="promoted", version=1, reason="why " * 2000)
     client.log_param(History(client, "spanflow").run_id, "000002", too_long.model_dump_json())
     assert [entry["version"] for entry in cli("versions", "--json")["history"]] == [1, 1]
-    client.set_registered_model_tag("spanflow", tag_name("history"), "0" * 32)
+    client.set_registered_model_tag("spanflow", HIDDEN_PREFIX + "history", "0" * 32)
     assert [entry["by"] for entry in cli("promote", "1", "--json")["history"]] == ["hand"] * 3
     assert max(map(len, client.get_registered_model("spanflow").tags.values())) <= 5000  # PostgreSQL's limit

@@ -1,4 +1,4 @@
-"""The line that describes each version in MLflow: its score, its start, and the last decision about it."""
+"""The line that describes each version in MLflow: the last decision about it, its score and its start."""
 
 import re
 from collections.abc import Iterable
@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from spanflow.tasks.registry.history import History, HistoryEntry
 from spanflow.tasks.registry.versions import Version
 
-_OWN_LINE = re.compile(r"F1 [\d.]+ on [\d,]+ test questions")
+_OWN_LINE = re.compile(r"[A-Z][a-z ]+, F1 [\d.]+ on [\d,]+ test questions")
 _MARKDOWN = re.compile(r"[\\`*\[\]<>]")
 _MAX_REASON_LENGTH = 300
 
@@ -35,24 +35,25 @@ def first_sentence(reason: str) -> str:
     return re.split(r"\. (?=[A-Z])", reason)[0][:_MAX_REASON_LENGTH].rstrip(".")
 
 
-def _describe(version: Version, decision: str | None) -> str:
+def _describe(version: Version, decision: tuple[str, str] | None) -> str:
+    """The outcome and the score come first, since MLflow's table shows only a few words."""
+    outcome, reason = decision or ("Registered", "the gate has not judged it")
     score = f"F1 {float(version.tag('f1')):.1f} on {int(version.tag('total')):,} test questions"
     start = f"from {version.tags['from']}" if "from" in version.tags else f"as {version.tag('preset')}"
-    sentences = [f"{score}, trained {start}", decision, "Its model was pruned" if version.is_pruned else None]
-    return " ".join(f"{sentence}." for sentence in sentences if sentence)
+    pruned = " Its model was pruned." if version.is_pruned else ""
+    return f"{outcome}, {score}, trained {start}: {first_sentence(reason)}.{pruned}"
 
 
-def _last_decisions(entries: Iterable[HistoryEntry]) -> dict[int, str]:
+def _last_decisions(entries: Iterable[HistoryEntry]) -> dict[int, tuple[str, str]]:
+    """Each version's last outcome, and the reason. A rollback is about the version that it replaced."""
     decisions = {}
     champion = None
     for entry in entries:
-        reason = first_sentence(entry.reason)
         if entry.outcome == "rolled back" and champion:
-            decisions[champion] = f"Rolled back to version {entry.version}: {reason}"
-        elif entry.by == "hand":
-            decisions[entry.version] = f"Promoted by hand: {reason}"
+            decisions[champion] = ("Rolled back", entry.reason)
         else:
-            decisions[entry.version] = f"{entry.outcome.capitalize()}: {reason}"
+            outcome = "Promoted by hand" if entry.by == "hand" else entry.outcome.capitalize()
+            decisions[entry.version] = (outcome, entry.reason)
         if entry.outcome != "held":
             champion = entry.version
     return decisions

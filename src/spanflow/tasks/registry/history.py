@@ -20,7 +20,7 @@ from pydantic_core import from_json
 
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.tasks.registry import tracking
-from spanflow.tasks.registry.tags import own_tags, tag_name
+from spanflow.tasks.registry.tags import HIDDEN_PREFIX, own_tags
 from spanflow.tasks.registry.versions import find_registered_model, get_aliases, list_versions
 
 if TYPE_CHECKING:
@@ -91,7 +91,7 @@ class History:
         for tag, text in self._copies.items():
             self.client.log_param(self.run_id, tag.removeprefix(_COPY_TAG_PREFIX), text)
         self.client.set_tag(self.run_id, _APPLIED_TAG, str(len(self._copies)))
-        self.client.set_registered_model_tag(self.name, tag_name(_RUN_TAG), self.run_id)
+        self.client.set_registered_model_tag(self.name, HIDDEN_PREFIX + _RUN_TAG, self.run_id)
 
     @classmethod
     def create(cls, client: MlflowClient, name: str) -> Self:
@@ -106,9 +106,9 @@ class History:
             run_id = _create_log_run(client, name)
             try:
                 if model:
-                    client.set_registered_model_tag(name, tag_name(_RUN_TAG), run_id)
+                    client.set_registered_model_tag(name, HIDDEN_PREFIX + _RUN_TAG, run_id)
                 else:
-                    client.create_registered_model(name, tags={tag_name(_RUN_TAG): run_id})
+                    client.create_registered_model(name, tags={HIDDEN_PREFIX + _RUN_TAG: run_id})
             except MlflowException as error:
                 if error.error_code != "RESOURCE_ALREADY_EXISTS":
                     raise
@@ -212,7 +212,7 @@ class History:
             tag = _COPY_TAG_PREFIX + _key(index)
             if tag not in self._copies:
                 text = entry.to_text(_MAX_COPY_LENGTH)
-                self.client.set_registered_model_tag(self.name, tag_name(tag), text)
+                self.client.set_registered_model_tag(self.name, HIDDEN_PREFIX + tag, text)
                 self._copies[tag] = text
 
     def _move_alias(self) -> None:

@@ -15,7 +15,7 @@ from spanflow.tasks.registry import tracking
 from spanflow.tasks.registry.descriptions import update_descriptions
 from spanflow.tasks.registry.history import History
 from spanflow.tasks.registry.lineage import record_of
-from spanflow.tasks.registry.tags import tag_name
+from spanflow.tasks.registry.tags import SHOWN_PREFIX
 from spanflow.tasks.registry.versions import MODEL_ARTIFACT, Version, get_aliases, list_versions
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ def prune(name: str, numbers: Collection[int]) -> list[int]:
         for version in versions:
             _store_splits(version)
             # The tag comes first, so that nothing tries to use a model that is half gone.
-            client.set_model_version_tag(version.name, str(version.number), tag_name("pruned"), "true")
+            client.set_model_version_tag(version.name, str(version.number), SHOWN_PREFIX + "pruned", "true")
             with version.files() as files:
                 files.delete_artifacts(MODEL_ARTIFACT)
         update_descriptions(History(client, name))
@@ -85,4 +85,4 @@ def _store_splits(version: Version) -> None:
 
 def _size(files: ArtifactRepository, folder: str) -> int:
     entries = files.list_artifacts(folder)
-    return sum(_size(files, entry.path) if entry.is_dir else entry.file_size for entry in entries)
+    return sum(_size(files, entry.path) if entry.is_dir else entry.file_size or 0 for entry in entries)

@@ -118,7 +118,7 @@ def get_or_create_experiment(client: MlflowClient, name: str) -> str:
                 "hosts cannot reach them. Run `mlflow server` on that database, and give the server's address."
             )
         location = None if has_server else (Workspace().artifacts / name).as_uri()
-        # This tag opens MLflow's pages for model training, and not those for generative AI.
+        # This tag says that it is for model training, and not for generative AI.
         tags = {"mlflow.experimentKind": "custom_model_development"}
         try:
             return client.create_experiment(name, artifact_location=location, tags=tags)

@@ -11,12 +11,10 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from spanflow.tasks.registry import tracking
-from spanflow.tasks.registry.tags import SHOWN_PREFIX, own_tags, tag_name
+from spanflow.tasks.registry.tags import HIDDEN_PREFIX, SHOWN_PREFIX, own_tags, version_tags
 from spanflow.tasks.registry.versions import Version, list_versions
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping
-
     from mlflow import MlflowClient
 
 _PIN = "pin"  # the name of its logged model
@@ -46,7 +44,7 @@ def _pin(client: MlflowClient, version: Version, holder: str) -> None:
     if run.info.lifecycle_stage == "deleted":  # `gc --older-than` would reach it before it reaches its pin
         client.restore_run(version.run_id)
     if "from" in run.data.params:  # for its description
-        client.set_model_version_tag(version.name, str(version.number), tag_name("from"), run.data.params["from"])
+        client.set_model_version_tag(version.name, str(version.number), SHOWN_PREFIX + "from", run.data.params["from"])
     with suppress(MlflowException):  # it exists
         description = f"Stops `mlflow gc` from removing the early versions of {version.name}. Keep it while they exist."
         client.create_registered_model(holder, description=description)
@@ -55,21 +53,23 @@ def _pin(client: MlflowClient, version: Version, holder: str) -> None:
     client.create_model_version(holder, f"runs:/{version.run_id}/{_PIN}", version.run_id, description=str(version))
 
 
-def hide_bookkeeping(client: MlflowClient, name: str) -> None:
-    """Rename the tags that crowd MLflow's pages. Release 0.3.0 cannot use the model after this."""
+def fold_bookkeeping(client: MlflowClient, name: str) -> None:
+    """Store the tags as `tags.py` does, and then delete the old ones. Release 0.3.0 cannot use the model after this."""
     from mlflow.exceptions import MlflowException
 
-    for old, new, value in _renamings(client.get_registered_model(name).tags):
-        client.set_registered_model_tag(name, new, value)
+    model_tags = client.get_registered_model(name).tags
+    if f"{SHOWN_PREFIX}history" in model_tags:
+        client.set_registered_model_tag(name, f"{HIDDEN_PREFIX}history", own_tags(model_tags)["history"])
         with suppress(MlflowException):  # another run has done it
-            client.delete_registered_model_tag(name, old)
+            client.delete_registered_model_tag(name, f"{SHOWN_PREFIX}history")
     for version in client.search_model_versions(f"name = '{name}'"):
-        for old, new, value in _renamings(version.tags):
-            client.set_model_version_tag(name, version.version, new, value)
+        values = own_tags(version.tags)
+        folded = version_tags(values)
+        old = [tag for tag in version.tags if tag.startswith((SHOWN_PREFIX, HIDDEN_PREFIX)) and tag not in folded]
+        if not old or "bundle" not in values:
+            continue
+        for tag, value in folded.items():
+            client.set_model_version_tag(name, version.version, tag, value)
+        for tag in old:
             with suppress(MlflowException):
-                client.delete_model_version_tag(name, version.version, old)
-
-
-def _renamings(tags: Mapping[str, str]) -> list[tuple[str, str, str]]:
-    renamings = [(SHOWN_PREFIX + name, tag_name(name), value) for name, value in own_tags(tags).items()]
-    return [(old, new, value) for old, new, value in renamings if old != new and old in tags]
+                client.delete_model_version_tag(name, version.version, tag)

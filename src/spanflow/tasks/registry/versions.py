@@ -14,7 +14,7 @@ from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.files import read_json
 from spanflow.tasks.cache.outputs import EvalSet
 from spanflow.tasks.registry import tracking
-from spanflow.tasks.registry.tags import own_tags, tag_name
+from spanflow.tasks.registry.tags import own_tags
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -69,7 +69,7 @@ class Version:
     def tag(self, name: str) -> str:
         """A tag that every version made by spanflow has."""
         if name not in self.tags:
-            raise SpanflowError(f"{self} was not registered by spanflow, or has lost its tag {tag_name(name)}.")
+            raise SpanflowError(f"{self} was not registered by spanflow, or has lost its tags, which lack {name!r}.")
         return self.tags[name]
 
     @contextmanager
