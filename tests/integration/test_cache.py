@@ -26,7 +26,7 @@ def test_a_rerun_trains_nothing_registers_nothing_and_shows_as_cached(pipeline, 
     all_cached = ["Cached"] * len(STAGES)
     until(lambda: [task["state_name"] for task in api(prefect_api, "task_runs/filter", **mine)] == all_cached, 60)
     shown = {artifact["key"] for artifact in api(prefect_api, "artifacts/filter", **mine)}
-    assert shown == {"data-counts", "length-histograms", "length-caps", "scores"}
+    assert shown == {"data-counts", "length-histograms", "length-caps", "scores", "decision"}
 
 
 def test_a_setting_reruns_only_the_stages_that_use_it_and_the_miss_says_why(pipeline, cli, capsys):
