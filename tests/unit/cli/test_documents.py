@@ -112,7 +112,7 @@ def test_extract_reads_only_what_is_new_unless_the_models_content_has_changed(do
 
 
 def test_fields_are_kept_as_they_are_written():
-    content = "\ufeffno: Which number?\r\n007: >\r\n  Who is\r\n  it?\r\nPO: 'Which PO #?'  # a note\r\n".encode()
+    content = "\ufeffno: Which\xa0number?\r\n007: >\r\n  Who is\r\n  it?\r\nPO: 'Which PO #?'  # a note\r\n".encode()
     assert parse_fields(content, "f.yaml") == {"no": "Which number?", "007": "Who is it?", "PO": "Which PO #?"}
 
 

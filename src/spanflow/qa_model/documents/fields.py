@@ -43,7 +43,7 @@ def parse_fields(content: bytes, name: str) -> dict[str, str]:
             raise SpanflowError(f"In {line}, the field {key.value!r} is named a second time.")
         if not value.style and _CUT_AT_A_HASH.match(text, value.end_mark.index):
             raise SpanflowError(f"In {line}, YAML would end the question at the #. Put quotes around it.")
-        fields[key.value] = value.value.strip()
+        fields[key.value] = " ".join(value.value.split())
     return fields
 
 
