@@ -17,7 +17,7 @@ class PeerReader(PythonModel):
 
         self.reader = BaselineReader(Path(os.environ["PEER_MODEL"]), bf16=os.environ["PEER_DTYPE"] == "bf16")
 
-    def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> list[dict[str, str]]:
+    def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> Any:
         answers = self.reader(list(model_input["question"]), list(model_input["context"]))
         return [{"answer": answer} for answer in answers]
 

@@ -2,7 +2,9 @@
 
 from spanflow.qa_model.errors import SpanflowError
 
-BODY_BYTES = 4_000_000  # and as many characters, once a compressed body is unpacked
+# And as many characters, once a compressed body is unpacked. Tokenizing one passage of this length stalls every
+# thread for about a fifth of a second, which cannot be divided into turns.
+BODY_BYTES = 2_500_000
 RECORDS = 1_000
 PASSAGES = 10_000  # in all of a request's records
 UPLOAD_SECONDS = 30

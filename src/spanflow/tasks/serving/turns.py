@@ -24,6 +24,7 @@ T = TypeVar("T")
 
 _TURN_SECONDS = 0.1  # a turn has at least one window, which may take longer
 _TURNS_PER_ROUND = 4  # the last goes to whoever has waited longest, and the others to whoever has least left to read
+_SHORT_TOKENS = 1024
 _current_job: ContextVar["Job"] = ContextVar("job")
 
 
@@ -77,8 +78,9 @@ class _Reading:
     waiting_since: float = field(default_factory=time.monotonic)
 
     @property
-    def tokens_left(self) -> int:
-        return int(self.tokens[self.taken :].sum())
+    def place_in_line(self) -> int:
+        """The tokens left to read. Short readings tie and keep their order, or the longest of them would starve."""
+        return 0 if self.tokens.sum() <= _SHORT_TOKENS else int(self.tokens[self.taken :].sum())
 
 
 class SharedScorer:
@@ -135,7 +137,7 @@ class SharedScorer:
                 return []
             self._turns += 1
             if self._turns % _TURNS_PER_ROUND:
-                in_order = sorted(self._waiting, key=lambda reading: reading.tokens_left)
+                in_order = sorted(self._waiting, key=lambda reading: reading.place_in_line)
             else:
                 in_order = sorted(self._waiting, key=lambda reading: reading.waiting_since)
 
@@ -150,7 +152,8 @@ class SharedScorer:
             room -= reading.tokens[rows].sum()
             reading.taken += len(rows)
             reading.waiting_since = time.monotonic()
-        return turn[::-1]  # threads that read a window each end together if the shortest come last
+        # Threads that read a window each end together if the shortest come last.
+        return sorted(turn, key=lambda chosen: -chosen[0].tokens.max())
 
 
 def share(reader: Reader) -> Reader:

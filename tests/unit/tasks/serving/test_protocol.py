@@ -136,9 +136,9 @@ def parquet_of_one_passage_many_times():
         ("PAR1", PARQUET, 400, "not Parquet"),
         ({"inputs": [ASKED] * 5000}, JSON, 413, "1,000 records"),
         ({"inputs": [MANY | {"contexts": ["a"] * 10_001}]}, JSON, 413, "10,000 passages"),
-        ({"inputs": {"question": ["Who?"] * 100, "context": "a" * 50_000}}, JSON, 413, "4,000,000 characters"),
-        (parquet_of_one_passage_many_times(), PARQUET, 413, "4,000,000 characters"),
-        ([b" " * 1_000_000] * 5, JSON, 413, "4,000,000 bytes"),
+        ({"inputs": {"question": ["Who?"] * 100, "context": "a" * 50_000}}, JSON, 413, "2,500,000 characters"),
+        (parquet_of_one_passage_many_times(), PARQUET, 413, "2,500,000 characters"),
+        ([b" " * 1_000_000] * 5, JSON, 413, "2,500,000 bytes"),
     ],
     ids=lambda value: str(value)[:20],
 )
