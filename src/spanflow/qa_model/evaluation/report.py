@@ -134,7 +134,8 @@ def _example(question: Question, row: int, models: dict[str, ModelReport]) -> di
         predictions[name] = "; ".join(texts)
         spans[name] = _find(texts, {result["prediction"]: result["start"]}, question.context)
     gold = question.accepted[0] if question.accepted else []
-    spans["gold"] = _find(gold, dict(zip(gold, question.part_starts or [question.start])), question.context)
+    gold_starts: Sequence[int | None] = question.part_starts or (question.start,)
+    spans["gold"] = _find(gold, dict(zip(gold, gold_starts)), question.context)
     pieces = marked_pieces(question.context, spans)
     return {"question": question, "gold": "; ".join(gold), "predictions": predictions, "pieces": pieces}
 

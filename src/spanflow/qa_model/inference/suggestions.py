@@ -44,7 +44,7 @@ def choose(reader: Reader, rows: Sequence[Row], count: int, earlier: SplitRecord
     ]
     if not candidates:
         return []
-    settings = IngestSettings(**dict(zip(("validation", "test"), earlier.shares)))
+    settings = IngestSettings.model_validate(dict(zip(("validation", "test"), earlier.shares)))
     splits = split_questions(_as_checked(candidates), settings, earlier=earlier, complete=not earlier.split_of).rows
     to_test = splits["test"]
     to_learn = sorted(splits["train"] + splits["validation"])

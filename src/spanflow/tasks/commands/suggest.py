@@ -51,7 +51,7 @@ def suggest(
         earlier = _earlier_splits(model, reader.seen)
         done = traffic.labelled | elsewhere.labelled | elsewhere.handed_out | _known_questions(model, earlier)
 
-        reasons = {}
+        reasons: dict[Keys, str] = {}
         if not labelled and not len(earlier.questions):  # only its passages are on record
             reasons |= dict.fromkeys(_on_passages(traffic, earlier.learnt), _ON_LEARNT_PASSAGES)
         if ending in review_files.SPREADSHEETS:

@@ -1,7 +1,11 @@
 """Reading a file of suggestions that a person has reviewed."""
 
+from pathlib import Path
+
 import pytest
 
+from spanflow.qa_model.data.check import check
+from spanflow.qa_model.data.formats.review import chosen_as
 from tests.support.labels import check_content, csv_text
 
 PASSAGE = "Rye costs 3.50 in May. Oats and rye cost 4 in June, and there is no answer for July."
@@ -64,3 +68,23 @@ def test_an_unreviewed_row_is_skipped_and_is_not_unanswerable(tmp_path, cells):
 def test_an_unclear_review_is_rejected_with_its_reason(tmp_path, cells, reason):
     (issue,) = reviewed(tmp_path, **cells).rejected
     assert reason in issue.reason
+
+
+def test_label_studios_own_export_of_reviewed_suggestions():
+    """Exported by Label Studio 1.23.2, after a review in a browser. The passages and the labels are model-written."""
+    path = Path(__file__).with_name("inputs") / "ls-reviewed-suggestions.json"
+    result = check([(path.name, path)])
+    assert {question.id: question.accepted for question in result.kept.questions} == {
+        "q4": [["USB-C"]],  # accepted, after two emoji and a line end
+        "q5": [["ten seconds to clear all saved networks"]],
+        "q10": [["thirty days"]],
+        "q1": [["9:00"]],  # corrected
+        "q2": [["the finance lead"]],
+        "q8": [["rye", "barley"]],
+        "q3": [],  # "No answer" was ticked, and the suggestion left as it was
+        "q12": [],  # "No answer" was the suggestion
+    }
+    # Two were skipped, one was submitted with nothing marked, and one was never opened.
+    assert {issue.id for issue in result.skipped} == {"q6", "q7", "q9", "q11"}
+    assert not result.rejected and not result.repaired
+    assert {question.id for question in result.kept.questions if chosen_as(question.extras) == "random"} == {"q4", "q5"}

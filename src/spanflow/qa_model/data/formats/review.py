@@ -7,6 +7,7 @@ from typing import Any
 
 from spanflow.qa_model.data.formats.answers import Answer, listed_annotations
 from spanflow.qa_model.data.formats.columns import Conventions, folded
+from spanflow.qa_model.data.formats.markers import marker_key
 from spanflow.qa_model.data.formats.rows import NO_ANSWER, SKIPPED, Annotation, Label
 from spanflow.qa_model.data.formats.values import as_list, parse_collection, parse_flag, parse_text
 from spanflow.qa_model.data.text import find_whole_words
@@ -25,7 +26,7 @@ _APPROVALS = {"ok", "okay", "accept", "accepted", "correct", "right", "âœ“", "âœ
 
 def chosen_as(columns: Mapping[str, Any]) -> str | None:
     """RANDOM or UNSURE for a question with these columns, or None if `suggest` did not choose it."""
-    how = str(_cell(columns, CHOSEN_AS)).strip().casefold()
+    how = marker_key(str(_cell(columns, CHOSEN_AS)))
     return how if how in (RANDOM, UNSURE) else None
 
 
