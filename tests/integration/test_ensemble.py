@@ -3,6 +3,7 @@
 import mlflow
 
 import spanflow
+from spanflow.qa_model.inference.answer import as_record
 from spanflow.tasks.registry import tracking
 from tests.support.data import UNTRAINED, article, write_squad
 from tests.support.runs import TRAINED, ran
@@ -20,7 +21,7 @@ def test_versions_combine_into_one_that_is_registered_gated_and_served(pipeline,
     assert cli("compare", 1, 2, "--json")["differs"]["members"] == [None, "spanflow v1, words v1"]
     with tracking.connect() as client:
         served = mlflow.pyfunc.load_model(client.get_model_version_download_uri("spanflow", "2"))
-    assert served.predict(ASKED).to_dict("records") == [vars(spanflow.load().answer(**ASKED))]
+    assert served.predict(ASKED).to_dict("records") == [as_record([spanflow.load().answer(**ASKED)], 1)]
     assert "two different models" in cli("ensemble", 1, 1, "--data", pipeline.data, fails=True)
     assert "is an ensemble" in cli("train", "--from", 2, "--data", pipeline.data, fails=True)
 

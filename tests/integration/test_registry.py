@@ -14,6 +14,7 @@ import pytest
 from packaging.requirements import Requirement
 
 import spanflow
+from spanflow.qa_model.inference.answer import as_record
 from spanflow.tasks.registry import tracking
 from tests.support.data import ENOUGH_FOR_INT8, UNTRAINED, colours, write_lines
 from tests.support.runs import TRAINED
@@ -53,7 +54,7 @@ def model_folder(version):
 def test_two_versions_in_one_process_answer_as_they_do_alone_whatever_the_input(pipeline):
     pipeline.seed(UNTRAINED, TRAINED)
     models = {version: mlflow.pyfunc.load_model(model_folder(version)) for version in (1, 2)}
-    alone = {version: vars(spanflow.load(version).answer(**ASKED)) for version in models}
+    alone = {version: as_record([spanflow.load(version).answer(**ASKED)], 1) for version in models}
     assert alone[1] != alone[2] and alone[2]["answer"] == "blue"
     for version, model in models.items():
         for given in (ASKED, [ASKED], pd.DataFrame([ASKED | {"id": 7}])):
@@ -63,7 +64,7 @@ def test_two_versions_in_one_process_answer_as_they_do_alone_whatever_the_input(
 def test_the_reader_ask_predict_and_the_pyfunc_agree_on_the_top_answers_from_many_passages(pipeline, cli, tmp_path):
     pipeline.seed(TRAINED)
     question, passages = ASKED["question"], ["ball dern fist.", ASKED["context"], "kund last"]
-    answers = [vars(answer) for answer in spanflow.load().top(question, passages, 3)]
+    answers = [as_record([answer], 1) for answer in spanflow.load().top(question, passages, 3)]
     expected = answers[0] | {"answers": answers}
     assert (expected["answer"], expected["passage"], len(answers)) == ("blue", 1, 3)
 
@@ -94,7 +95,9 @@ def test_serve_follows_a_promotion_and_a_rollback_and_outlasts_a_lost_alias(pipe
 
     def serves(version):
         until(lambda: post(ASKED).raise_for_status() and HTTP.get(f"{url}/model").json()["version"] == version)
-        return post(ASKED).json()["predictions"] == [pytest.approx(vars(spanflow.load(version).answer(**ASKED)))]
+        return post(ASKED).json()["predictions"] == [
+            pytest.approx(as_record([spanflow.load(version).answer(**ASKED)], 1))
+        ]
 
     with Service(command, tmp_path / "serve", health=f"{url}/ping") as server:
         assert serves(1) and pipeline()["promoted"] and serves(2)
@@ -131,7 +134,7 @@ def test_mlflow_serves_the_champion(pipeline, tmp_path):
             HTTP.post(f"http://127.0.0.1:{port}/invocations", json={"dataframe_records": [record]})
             for record in (ASKED, ASKED | {"question": ""})
         )
-    assert good.json()["predictions"] == [pytest.approx(vars(spanflow.load().answer(**ASKED)))]
+    assert good.json()["predictions"] == [pytest.approx(as_record([spanflow.load().answer(**ASKED)], 1))]
     assert bad.status_code == 400 and "the question is empty" in bad.text
 
 

@@ -28,7 +28,7 @@ def plan(name: str) -> dict[int, int]:
     for version in _prunable(name):
         with version.files() as files:
             sizes[version.number] = _size(files, MODEL_ARTIFACT)
-    return sizes
+    return {number: size for number, size in sizes.items() if size}  # some stores list a folder that is empty
 
 
 def prune(name: str, numbers: Collection[int]) -> list[int]:
