@@ -27,7 +27,12 @@ class BaselineReader:
     """
 
     def __init__(
-        self, folder: Path, int8: Path | None = None, max_answer_tokens: int = MAX_ANSWER_TOKENS, abstain: bool = False
+        self,
+        folder: Path,
+        int8: Path | None = None,
+        max_answer_tokens: int = MAX_ANSWER_TOKENS,
+        abstain: bool = False,
+        bf16: bool = False,
     ) -> None:
         self.max_answer_tokens = max_answer_tokens
         self.abstain = abstain
@@ -36,7 +41,7 @@ class BaselineReader:
             self.network = _onnx_network(int8)
             self.batch_size = 1  # larger batches cost F1, as all their rows share one quantization scale
         else:
-            self.network = _torch_network(folder)
+            self.network = _torch_network(folder, bf16)
             self.batch_size = 128 if _CUDA else 8
 
     def __call__(self, questions: list[str], contexts: list[str]) -> list[str]:
@@ -96,13 +101,15 @@ def _best_span(
     return scores[i, j], context[start_character:end_character]
 
 
-def _torch_network(folder: Path) -> Network:
+def _torch_network(folder: Path, bf16: bool = False) -> Network:
     """On a GPU it runs in bf16, and without cuDNN's attention, which would plan afresh for each length."""
     torch.backends.cuda.enable_cudnn_sdp(False)
     model, _ = pretrained_network(str(folder), None)
     model.eval()
     if _CUDA:
         model.to("cuda", torch.bfloat16)
+    elif bf16:
+        model.to(torch.bfloat16)
 
     @torch.inference_mode()
     def run(batch: dict[str, np.ndarray]) -> list[torch.Tensor]:
