@@ -15,6 +15,7 @@ from answering import free_port
 from measurements import Metrics
 
 from spanflow.qa_model.data.check import check
+from spanflow.qa_model.data.questions import Question, QuestionSet
 
 _PROGRAMS = Path(sys.executable).parent
 _SETTINGS = "train.max_steps=20"
@@ -30,10 +31,26 @@ def write_hundred_questions(squad: Path, path: Path) -> Path:
     return path
 
 
+def _write_unlabelled(folder: Path, questions: list[Question]) -> tuple[Path, Path, Path]:
+    """Write a document for each passage, a file of two fields, and questions that no model has a label for."""
+    documents = folder / "documents"
+    documents.mkdir(parents=True)
+    for number, passage in enumerate(QuestionSet(questions).distinct_passages()):
+        (documents / f"{number}.txt").write_text(passage, encoding="utf-8")
+    fields = folder / "fields.yaml"
+    fields.write_text("who: Who is it about?\nwhen: When did it happen?\n")
+    unlabelled = folder / "unlabelled.json"
+    rows = [{"question": f"So {question.text}", "context": question.context} for question in questions]
+    unlabelled.write_text(json.dumps(rows))
+    return documents, fields, unlabelled
+
+
 def time_commands(train: Path, dev: Path) -> Metrics:
     """Run the commands in turn in a new workspace, and return the seconds of each by its title."""
     seconds: Metrics = {}
-    with tempfile.TemporaryDirectory() as home:
+    with tempfile.TemporaryDirectory() as scratch:
+        home = f"{scratch}/workspace"
+        Path(home).mkdir()
         environment = os.environ | {"SPANFLOW_HOME": home, "PREFECT_HOME": f"{home}/prefect"}
         predictions = Path(home, "predictions.json")
         questions = check([(dev.name, dev)]).kept.questions
@@ -58,6 +75,14 @@ def time_commands(train: Path, dev: Path) -> Metrics:
         timed("`evaluate`", "spanflow", "evaluate", "1", "--data", dev)
         timed("`ask`", "spanflow", "ask", "1", "--question", "Who?", "--context", "Ada wrote it.")
         timed("`compare`", "spanflow", "compare", predictions, "1")
+        documents, fields, unlabelled = _write_unlabelled(Path(scratch, "inputs"), questions)
+        for state in ("first run", "unchanged"):
+            timed(f"`ask --docs`, {state}", "spanflow", "ask", "1", "--question", "Who won?", "--docs", documents)
+            table = ["--fields", fields, "--out", f"{scratch}/table.xlsx"]
+            timed(f"`extract`, {state}", "spanflow", "extract", "1", "--docs", documents, *table)
+        sheet = ["--count", "20", "--out", f"{scratch}/next.xlsx"]
+        timed("`suggest`", "spanflow", "suggest", "1", "--data", unlabelled, *sheet)
+        timed("`compare`, with no labels", "spanflow", "compare", "1", "champion", "--data", unlabelled)
         timed("`versions`", "spanflow", "versions")
         timed("`promote`", "spanflow", "promote", "1")
         timed("`cache`", "spanflow", "cache")

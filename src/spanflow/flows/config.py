@@ -2,7 +2,6 @@
 
 import logging
 import tomllib
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -60,7 +59,7 @@ class RunConfig:
         settings = resolve_settings(preset, overrides)
         if settings.train.max_steps == 0 and config.get("from") is None:
             raise SpanflowError("train.max_steps can be 0 only with --from, which names a model that is trained.")
-        name = check_name(unicodedata.normalize("NFC", str(config.get("name", DEFAULT_NAME))))
+        name = check_name(str(config.get("name", DEFAULT_NAME)))
         readers = None
         if not NAMES_A_START & config.keys():
             readers = _READERS_OF_PRESET.get(preset if "model" in config else None)
