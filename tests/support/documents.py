@@ -13,20 +13,22 @@ PICTURE = None  # in place of a page's text
 _PASSWORD = f"/Encrypt << /Filter /Standard /V 1 /R 2 /P -4 /O <{'11' * 32}> /U <{'22' * 32}> >> /ID [<00> <00>]"
 
 
-def pdf(*pages, encrypted=False):
-    """The bytes of a PDF file with these texts on its pages."""
+def pdf(*pages, encrypted=False, fields=()):
+    """The bytes of a PDF file with these texts on its pages. Each page shows the form's `fields`, given as PDF code."""
     kids = " ".join(f"{3 + 2 * number} 0 R" for number in range(len(pages)))
-    objects = ["<< /Type /Catalog /Pages 2 0 R >>", f"<< /Type /Pages /Kids [{kids}] /Count {len(pages)} >>"]
+    widgets = " ".join(f"{3 + 2 * len(pages) + number} 0 R" for number in range(len(fields)))
+    form = f"/AcroForm << /Fields [{widgets}] >>" if fields else ""
+    objects = [f"<< /Type /Catalog /Pages 2 0 R {form} >>", f"<< /Type /Pages /Kids [{kids}] /Count {len(pages)} >>"]
     for text in pages:
         if text is PICTURE:
             stream = "500 0 0 700 0 0 cm BI /W 1 /H 1 /BPC 8 /CS /G ID a EI"
         else:
             stream = "BT /F 10 Tf 12 TL 20 800 Td " + " ".join(f"({line}) '" for line in text.split("\n")) + " ET"
         font = "/Resources << /Font << /F << /Type /Font /Subtype /Type1 /BaseFont /Helvetica >> >> >>"
-        objects.append(
-            f"<< /Type /Page /Parent 2 0 R /MediaBox [0 0 595 842] {font} /Contents {len(objects) + 2} 0 R >>"
-        )
+        contents = f"/Contents {len(objects) + 2} 0 R /Annots [{widgets}]"
+        objects.append(f"<< /Type /Page /Parent 2 0 R /MediaBox [0 0 595 842] {font} {contents} >>")
         objects.append(f"<< /Length {len(stream)} >>\nstream\n{stream}\nendstream")
+    objects += [f"<< /Type /Annot /Subtype /Widget {field} >>" for field in fields]
     body = "%PDF-1.4\n"
     table = f"xref\n0 {len(objects) + 1}\n0000000000 65535 f \n"
     for number, content in enumerate(objects, start=1):

@@ -80,6 +80,21 @@ def test_the_short_lines_of_a_form_stay_apart():
     assert read_document(pdf("Total: 120\nDue: 3 May"), ".pdf").text == "Total: 120\nDue: 3 May"
 
 
+def test_a_filled_form_gives_each_value_that_it_shows_after_its_label():
+    elsewhere = "/Rect [100 100 300 112]"
+    fields = [
+        "/FT /Tx /T (Text1) /V (Lovelace) /Rect [100 787 300 797]",
+        f"/FT /Tx /T (Text2) /TU (Town:) /V (Z\xfcrich) {elsewhere}",
+        f"/FT /Btn /T (Member) /V /Yes /AS /Yes /AP << /N << /Yes 4 0 R >> >> {elsewhere}",
+        f"/FT /Btn /T (Retired) /V /Off {elsewhere}",
+        f"/FT /Tx /T (Blank) {elsewhere}",
+        f"/FT /Tx /T (Hidden) /V (draft) /F 2 {elsewhere}",
+        f"/FT /Tx /T (Password) /V (secret) /Ff 8192 {elsewhere}",
+    ]
+    text = read_document(pdf("Surname:\nThanks", fields=fields), ".pdf").text
+    assert text == "Surname:\nThanks\nSurname: Lovelace\nTown: Zürich\nMember: Yes"
+
+
 def test_a_pdf_with_a_scanned_page_is_read_and_names_that_page():
     document = read_document(pdf("Cover", PICTURE), ".pdf")
     assert document.text.strip() == "Cover"

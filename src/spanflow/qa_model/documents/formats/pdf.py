@@ -1,11 +1,13 @@
 """The text of a PDF file, page by page."""
 
+import logging
 import re
 from itertools import accumulate
 from typing import Any
 
 from spanflow.qa_model.data.text import UNSPACED
 from spanflow.qa_model.documents.document import Document
+from spanflow.qa_model.documents.formats.pdf_forms import filled_fields
 
 _BETWEEN_PAGES = "\n"
 _MAX_PAGES_NAMED = 10
@@ -20,13 +22,17 @@ _NARROWEST_COLUMN = 40  # in bytes of UTF-8. On a page with only shorter lines, 
 def pdf_document(content: bytes) -> Document:
     import pypdfium2 as pdfium
 
+    logging.getLogger("pypdfium2").setLevel(logging.ERROR)  # it warns of XFA forms, whose plain fields are still read
     texts = []
     scans = []
     try:
         with pdfium.PdfDocument(content) as pdf:
+            pdf.init_forms()
             for number, page in enumerate(pdf, start=1):
-                texts.append(_page_text(page))
-                if not texts[-1] and any(page.get_objects([pdfium.raw.FPDF_PAGEOBJ_IMAGE])):
+                text_page = page.get_textpage()
+                printed = _printed_text(text_page)
+                texts.append("\n".join([printed, *filled_fields(page, text_page)]).strip())
+                if not printed and any(page.get_objects([pdfium.raw.FPDF_PAGEOBJ_IMAGE])):
                     scans.append(number)
                 page.close()
     except pdfium.PdfiumError as error:
@@ -40,8 +46,8 @@ def pdf_document(content: bytes) -> Document:
     return Document(_BETWEEN_PAGES.join(texts), page_starts, problem=_describe_scans(scans))
 
 
-def _page_text(page: Any) -> str:
-    text = page.get_textpage().get_text_bounded().replace("\r\n", "\n")
+def _printed_text(text_page: Any) -> str:
+    text = text_page.get_text_bounded().replace("\r\n", "\n")
     text = _CONTROL_CHARACTERS.sub(" ", _SOFT_HYPHEN.sub("", text))
     return _unwrapped(text.translate(_LIGATURES))
 
