@@ -135,11 +135,12 @@ def _training_windows(
     windows = questions.select("question", "passage", "first", "last")[row].with_columns(offset=offset, length=length)
     table = windows.select("question", "passage", "offset", "length").to_numpy()
     windows = windows.with_columns(rank=window_ranks(windows_over(tokenized, table, config.question)))
+    windows = windows.with_columns(has_a_part=_has_a_part(windows, questions))
 
     first = pl.col("first") - pl.col("offset")
     last = pl.col("last") - pl.col("offset")
     has_answer = ((first >= 0) & (last < pl.col("length"))).fill_null(False)
-    has_none_of_it = ((last < 0) | (first >= pl.col("length"))).fill_null(True)
+    has_none_of_it = ((last < 0) | (first >= pl.col("length"))).fill_null(True) & ~pl.col("has_a_part")
     unanswerable = pl.col("first").is_null()
     # An unanswerable question gets one window more, in place of the one that would hold its answer.
     quota = pl.when(has_answer).then(1).when(has_none_of_it).then(answerless_windows + unanswerable).otherwise(0)
@@ -151,7 +152,18 @@ def _training_windows(
         first=pl.when(has_answer).then(first + 1).otherwise(0),
         last=pl.when(has_answer).then(last + 1).otherwise(0),
     )
-    return windows.drop("rank").cast(pl.Int32)
+    return windows.drop("rank", "has_a_part").cast(pl.Int32)
+
+
+def _has_a_part(windows: pl.DataFrame, questions: pl.DataFrame) -> np.ndarray:
+    """Whether each window has some of an answer in several parts, whose parts label copies of the window's question."""
+    asked = ["passage", "wording"]
+    questions = questions.with_columns(wording=pl.col("ids").hash())
+    copies = questions.filter(pl.col("is_later_part").any().over(asked))
+    parts = copies.select("question", *asked).join(copies.select(*asked, "first", "last"), on=asked)
+    pairs = windows.select("question", "offset", "length").with_row_index("window").join(parts, on="question")
+    touching = pairs.filter(pl.col("last") >= pl.col("offset"), pl.col("first") < pl.col("offset") + pl.col("length"))
+    return np.isin(np.arange(len(windows)), touching["window"])
 
 
 def _histogram(lengths: pl.Series, cap: int) -> dict[str, Any]:

@@ -61,6 +61,20 @@ def test_training_takes_one_window_with_the_answer_and_the_likeliest_of_those_wi
     assert set(windows.question[is_last]) == set(windows.question)
 
 
+def test_a_window_with_another_part_of_the_answer_is_not_taught_as_wrong(prepared):
+    articles = [article(number, words=3000) for number in range(30)]
+    for one in articles:
+        paragraph = one["paragraphs"][0]
+        paragraph["context"] += " ball" * 300 + " Which colour? Mauve."
+        paragraph["qas"][0]["answers"].append({"text": "Mauve", "answer_start": len(paragraph["context"]) - 6})
+    job = prepared("tiny", articles, {"ingest.several_spans": "parts"})
+    windows, labels = read_windows(job.tokenized, job.filtered, question_tokens=64)
+
+    is_last = windows.offset + windows.length == windows.passages.lengths[windows.passage]
+    assert is_last.any() and labels[is_last].all()
+    assert (labels[:, 0] == 0).sum() == 2 * prepared.facts["kept_questions"]
+
+
 def count_questions_on_long_passages(folder):
     return sum(len(passage) > 1000 for passage in QuestionSet.read(folder).contexts)
 
