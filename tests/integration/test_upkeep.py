@@ -146,7 +146,7 @@ def test_pruning_asks_first_and_the_same_training_can_be_registered_again(pipeli
     assert (again["version"], again["champion"]) == (4, 1) and spanflow.load(4)
 
 
-def test_pruning_keeps_an_old_versions_splits_and_spares_a_start(old_registry, client, tmp_path):
+def test_pruning_keeps_an_old_versions_splits_and_spares_a_start_or_a_copied_one(old_registry, client, tmp_path):
     tags = {"spanflow.bundle": "other", "spanflow.start": get_version("spanflow", 3).tag("bundle")}
     client.create_model_version("spanflow", tmp_path.as_uri(), tags=tags)
     client.set_registered_model_alias("spanflow", "challenger", "4")
@@ -154,6 +154,10 @@ def test_pruning_keeps_an_old_versions_splits_and_spares_a_start(old_registry, c
     assert prune.plan("spanflow") == {}
 
     client.delete_model_version_tag("spanflow", "4", "spanflow.start")
+    copy = client.copy_model_version("models:/spanflow/3", "spanflow")  # which shares its files
+    assert prune.plan("spanflow") == {}
+
+    client.delete_model_version("spanflow", copy.version)
     before = record_of(get_version("spanflow", 3))
     assert prune.prune("spanflow", [1, 2, 3, 4]) == [3]
     after = record_of(get_version("spanflow", 3))

@@ -6,6 +6,7 @@ The rest of such a version stays, so its number, its scores, its test set and it
 from __future__ import annotations
 
 import tempfile
+from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -59,19 +60,23 @@ def _prunable(name: str) -> list[Version]:
     champions = {entry.version for entry in history.entries if entry.outcome != "held"}
     numbers = held - champions - {versions[-1].number, *get_aliases(name).values()}
 
-    # A config may name a start or a teacher again, and MLflow's copy of a version in another model shares its files.
+    # A config may name a start or a teacher again, and MLflow's copy of a version, in any model, shares its files.
     whole = [version for version in versions if version.has_artifact(MODEL_ARTIFACT)]
     starts = {version.tags.get("start") for version in everything}
     teachers = {version.params().get("teacher") for version in whole}
-    copied = {version.run_id for version in everything if version.name != name and "bundle" in version.tags}
+    users = Counter(_place_of_files(version) for version in everything if "bundle" in version.tags)
     return [
         version
         for version in whole
         if version.number in numbers
         and version.tag("bundle") not in starts
         and str(version) not in teachers
-        and version.run_id not in copied
+        and users[_place_of_files(version)] == 1
     ]
+
+
+def _place_of_files(version: Version) -> str:
+    return version.tags.get("logged_model", version.run_id)
 
 
 def _store_splits(version: Version) -> None:
