@@ -8,7 +8,7 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
-from spanflow.qa_model.errors import printable
+from spanflow.qa_model.errors import for_terminal
 
 
 class PlainConsole(Console):
@@ -18,7 +18,7 @@ class PlainConsole(Console):
         super().__init__(markup=False, highlight=False, emoji=False, **options)
 
     def render_str(self, text: str, **options: Any) -> Text:
-        return super().render_str(printable(text), **options)
+        return super().render_str(for_terminal(text), **options)
 
 
 stderr = PlainConsole(stderr=True, soft_wrap=True)
@@ -34,9 +34,9 @@ class _ConsoleHandler(logging.Handler):
 _CONSOLE_HANDLER = _ConsoleHandler()
 
 
-def _make_printable(record: logging.LogRecord) -> bool:
+def _as_one_plain_line(record: logging.LogRecord) -> bool:
     """Make the record one line with no control codes, as it may go on to a Prefect worker's terminal."""
-    record.msg = printable(record.getMessage()).replace("\n", " ")
+    record.msg = for_terminal(record.getMessage()).replace("\n", " ")
     record.args = None
     return True
 
@@ -65,7 +65,7 @@ def showing_logs(handler: logging.Handler = _CONSOLE_HANDLER) -> Iterator[None]:
     previous_handlers = logger.handlers
     logger.setLevel(logging.INFO)
     logger.propagate = False
-    handler.addFilter(_make_printable)
+    handler.addFilter(_as_one_plain_line)
     if handler not in logger.handlers:
         logger.handlers = [*logger.handlers, handler]
     try:

@@ -56,7 +56,7 @@ def redact(text: str, address: str | None = None) -> str:
     return _QUERY_IN_TEXT.sub(r"\1", text)
 
 
-def printable(text: str) -> str:
+def for_terminal(text: str) -> str:
     """The text with its control codes written out, as in `\\x1b`, so that no terminal obeys them."""
     return _CONTROL_CODES.sub(lambda code: ascii(code[0])[1:-1], _SPACING_CODES.sub(" ", text))
 
@@ -73,7 +73,7 @@ class SpanflowError(ValueError):
     """
 
     def __init__(self, message: str, address: str | None = None) -> None:
-        super().__init__(printable(redact(message, address)))
+        super().__init__(for_terminal(redact(message, address)))
 
 
 class UnavailableError(SpanflowError):
