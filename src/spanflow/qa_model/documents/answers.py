@@ -82,7 +82,7 @@ def read_excerpts(
     contexts = [[excerpt.text for excerpt in excerpts[row]] for row in rows]
     nbests = reader.nbest([questions[row] for row in rows], contexts, with_spares)
 
-    results = [[DocumentAnswer("", start=0, end=0, score=0.0)] for _ in questions]
+    results = [[DocumentAnswer(**vars(reader.no_answer))] for _ in questions]
     for row, context, nbest in zip(rows, contexts, nbests):
         nbest.handicap([_RETRIEVAL_WEIGHT * shortfall for shortfall in _shortfalls(excerpts[row])])
         results[row] = []
@@ -129,12 +129,15 @@ def _complete_cut_answers(
     excerpts: Sequence[Sequence[Excerpt]],
     results: list[list[DocumentAnswer]],
 ) -> None:
-    """Read again around each answer that runs up to its chunk's edge, and let it grow if it goes on past that edge."""
+    """Read again around each answer that runs up to its chunk's edge, and let it grow if it goes on past that edge.
+
+    One in several parts is left as it is, since the second look would not see them all.
+    """
     at_edges = []
     passages = []
     for row, answers in enumerate(results):
         for rank, answer in enumerate(answers):
-            if answer.answer and _is_at_an_edge(answer, excerpts[row][answer.passage]):
+            if len(answer.texts) == 1 and _is_at_an_edge(answer, excerpts[row][answer.passage]):
                 start = max(answer.start - _SECOND_LOOK_CHARACTERS - answer.context_start, 0)
                 end = answer.end + _SECOND_LOOK_CHARACTERS - answer.context_start
                 at_edges.append((row, rank, answer.context_start + start))

@@ -66,7 +66,7 @@ def of_reader(questions: QuestionSet, reader: Reader) -> pl.DataFrame:
 def of_answers(questions: QuestionSet, given: Sequence[Answer | None], reader: Reader) -> pl.DataFrame:
     """Return the results table for the reader's answers. None stands for a question that it refused."""
     predictions = [answer.texts if answer else None for answer in given]
-    answers = [answer or Answer("", start=0, end=0, score=0.0) for answer in given]
+    answers = [answer or reader.no_answer for answer in given]
     if None in predictions:
         log.warning("Questions that are too long for the model to read, and score 0: %d.", predictions.count(None))
 

@@ -96,8 +96,7 @@ class BatchPredictor:
         """Answer every row, write the predictions to `path`, and return the counts of what was written."""
         counts = Counts()
         records = self._predict(reader, counts)
-        has_parts = reader.config.part_threshold is not None
-        columns = self._own_columns(has_parts) | dict.fromkeys(self.extra_columns.values(), str)
+        columns = self._own_columns(reader.has_parts) | dict.fromkeys(self.extra_columns.values(), str)
         if self.ending == SQUAD_JSON:
             _write_squad_json(path, records)
         elif self.ending == ".jsonl":

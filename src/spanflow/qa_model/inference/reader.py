@@ -127,6 +127,16 @@ class Reader:
         reader.config = replace(self.config, read_tokens=None)
         return reader
 
+    @property
+    def has_parts(self) -> bool:
+        """Whether it has learnt answers in several parts."""
+        return self.config.part_threshold is not None
+
+    @property
+    def no_answer(self) -> Answer:
+        """The empty answer, with the fields that its other answers have."""
+        return Answer("", start=0, end=0, score=0.0, parts=() if self.has_parts else None)
+
     def describe(self) -> tuple[str, int]:
         """Return the device's name and the number of parameters."""
         return self.model.describe()
@@ -265,23 +275,20 @@ class Reader:
         """
         config = self.config
         passages = passages_in(context)
-        has_parts = config.part_threshold is not None
-        no_answer = Answer("", start=0, end=0, score=0.0, parts=() if has_parts else None)
         answers = []
         for candidate in found.best(top_k, config):
             text = passages[candidate.passage][candidate.start : candidate.end]
             score = calibrated(candidate.score, *config.calibration)
             parts = tuple(Part(part.text, part.start, part.end) for part in candidate.parts or [candidate])
-            answers.append(
-                Answer(text, candidate.start, candidate.end, score, candidate.passage, parts if has_parts else None)
-            )
+            answer = Answer(text, candidate.start, candidate.end, score, candidate.passage)
+            answers.append(replace(answer, parts=parts) if self.has_parts else answer)
         if not answers or (config.abstain_below is not None and found.score_diff < config.abstain_below):
             score = calibrated(found.no_answer_score(config), *config.calibration_of(""))
-            answers.insert(0, replace(no_answer, score=score))
+            answers.insert(0, replace(self.no_answer, score=score))
 
         best, *others = answers[:top_k]
         if best.score < min_score:
-            return [replace(no_answer, score=best.score)]
+            return [replace(self.no_answer, score=best.score)]
         kept = [best]
         for answer in others:
             if answer.score < min_score:

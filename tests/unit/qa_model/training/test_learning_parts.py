@@ -11,6 +11,8 @@ from spanflow.qa_model.data.questions import QuestionSet
 from spanflow.qa_model.evaluation import results
 from spanflow.qa_model.evaluation.score import score
 from spanflow.qa_model.inference.batch import BatchPredictor
+from spanflow.tasks.commands.evaluate import evaluate_model
+from spanflow.tasks.registry.model_ref import ModelRef
 from tests.support.data import COLOURS, FILLER, prepare_job, run_job, write_squad
 
 AS_PARTS = {"several_spans": "parts"}
@@ -28,8 +30,12 @@ def article(number):
 
 
 @pytest.fixture(scope="module")
-def trained(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("parts")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("parts")
+
+
+@pytest.fixture(scope="module")
+def trained(folder):
     changes = {"ingest.several_spans": "parts", "train.max_steps": 60, "train.batch_tokens": 512, "model.int8": False}
     job, _ = prepare_job(folder, "tiny", map(article, range(200)), changes)
     run_job(job, folder)
@@ -40,6 +46,13 @@ def test_all_the_parts_are_learnt(trained):
     model, test = trained
     assert test.has_parts
     assert results.summary(results.of_reader(test, model))["exact_match"] > 80
+
+
+@pytest.mark.parametrize("columns", [{}, AS_PARTS])
+def test_evaluating_on_a_list_of_spans_says_how_to_score_them_as_parts(trained, folder, tmp_path, caplog, columns):
+    write_squad(tmp_path / "a.json", [article(number) for number in range(1000, 1010)])
+    evaluate_model(ModelRef.resolve(folder / "bundle"), [str(tmp_path / "a.json")], columns)
+    assert ("--set ingest.several_spans=parts" in caplog.text) == (not columns)
 
 
 @pytest.mark.parametrize("ending", [".json", *WRITERS])
