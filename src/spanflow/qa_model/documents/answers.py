@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 from spanflow.qa_model.data.text import words
 from spanflow.qa_model.documents.chunks import sentence_around
-from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.inference.answer import MAX_ANSWERS, Answer, as_record, validate_inputs, validate_min_score
 from spanflow.qa_model.inference.rows import spans_of
 
@@ -55,9 +54,7 @@ def find_answers(
     questions = list(questions)
     validate_inputs(questions, contexts=questions, top_k=top_k)  # the passages are yet to be found
     validate_min_score(min_score)
-    for number, refusal in enumerate(reader.refusals(questions), start=1):
-        if refusal:
-            raise SpanflowError(f"Question {number} cannot be answered: {refusal}.")
+    reader.require_readable(questions)
     excerpts = [retrieve(retriever, question, top_k) for question in questions]
     return read_excerpts(reader, questions, excerpts, top_k, min_score)
 

@@ -77,10 +77,10 @@ class NBest:
         if in_window:
             self.candidates.append(in_window)
         if config.part_threshold is not None:
-            for span, start, end in _character_spans(
-                likely_parts(window.logits[1:], config.answer), window, text, config
-            ):
-                self.parts.append(Candidate(span.logit, passage, start, end, text[start:end], score=0.0))
+            hills = _character_spans(likely_parts(window.logits[1:], config.answer), window, text, config)
+            parts = [Candidate(span.logit, passage, start, end, text[start:end], 0.0) for span, start, end in hills]
+            # If its answer is too long for a part, its best span stands in. A span's logit sums two, so is halved.
+            self.parts += parts or [best._replace(logit=best.logit / 2) for best in in_window[:1]]
 
     def handicap(self, penalties: Sequence[float]) -> None:
         """Rank the candidates of each passage as if their logits were lower by its penalty. Abstention is unchanged."""
@@ -107,7 +107,7 @@ class NBest:
         It keeps the leader's score.
         """
         possible = _suppress_overlaps([part for part in self.parts if part.passage == leader.passage], _MAX_PARTS)
-        surest, *others = possible or [leader]
+        surest, *others = possible
         by_wording = {normalised(surest.text): surest}
         for part in others:
             if np.exp(part.logit - surest.logit) >= threshold:

@@ -163,11 +163,15 @@ class Reader:
         contexts = list(contexts)
         validate_inputs(questions, contexts, top_k)
         validate_min_score(min_score)
+        self.require_readable(questions)
+        nbests = self.nbest(questions, contexts, top_k)
+        return [self.decide(nbest, context, top_k, min_score) for nbest, context in zip(nbests, contexts)]
+
+    def require_readable(self, questions: Sequence[str]) -> None:
+        """Raise SpanflowError for the first of the `refusals`, if there is any."""
         for number, refusal in enumerate(self.refusals(questions), start=1):
             if refusal:
                 raise SpanflowError(f"Question {number} cannot be answered: {refusal}.")
-        nbests = self.nbest(questions, contexts, top_k)
-        return [self.decide(nbest, context, top_k, min_score) for nbest, context in zip(nbests, contexts)]
 
     def refusals(self, questions: Sequence[str]) -> list[str | None]:
         """Return, for each question, why the model cannot read it, or None if it can."""

@@ -191,6 +191,17 @@ def test_parts_come_from_any_window_of_one_passage():
     assert Reader(None, IN_PARTS).decide(nbest, [text, text])[0].texts == ["rye", "barley"]
 
 
+def test_an_answer_that_is_too_long_for_a_part_is_not_replaced_by_another_windows_guess():
+    text = "a b c d"
+    config = replace(IN_PARTS, answer=2)
+    sure = np.array([[0, 0], [9, 0], [0, 5], [0, 9]], np.float32)
+    guess = np.array([[0, 0], [-5, -5]], np.float32)
+    nbest = NBest()
+    nbest.add(WindowLogits(np.array([0, 2, 4]), np.array([1, 3, 5]), sure), 0, text, config, top_k=1)
+    nbest.add(WindowLogits(np.array([6]), np.array([7]), guess), 0, text, config, top_k=1)
+    assert Reader(None, config).decide(nbest, text)[0].texts == ["a b"]
+
+
 def test_no_answer_has_no_parts():
     assert answers(GRAINS, config=replace(IN_PARTS, abstain_below=100))[0].parts == ()
     assert answers(GRAINS, config=IN_PARTS, min_score=1)[0].parts == ()
