@@ -45,7 +45,7 @@ def serve(
 
     POST /invocations is that of `mlflow models serve`. If MODEL is an alias, such as champion, the server follows
     promotions and rollbacks without a restart. With --log, POST /feedback confirms or corrects an answer, and
-    `train --data FOLDER/feedback` learns from that.
+    `train --data LABELS --data FOLDER/feedback` learns from that.
     """
     from spanflow.flows.loopback import LOOPBACK_NAMES, LoopbackOnly
     from spanflow.flows.ports import listener

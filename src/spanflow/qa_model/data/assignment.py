@@ -78,7 +78,7 @@ def _own_splits(
         if how == RANDOM:
             splits[index] = "test"
         elif how == UNSURE and (RANDOM, index) not in chosen:
-            splits[index] = _not_test(splits[index])
+            splits[index] = not_test(splits[index])
     return splits
 
 
@@ -112,7 +112,7 @@ def _earlier_splits(hashed: Sequence[str], pasts: Sequence[Past], graph: Graph) 
     splits = {}
     for index, past in enumerate(pasts):
         if past.learnt:
-            splits[index] = past.split or _not_test(hashed[index])
+            splits[index] = past.split or not_test(hashed[index])
     learnt = dict(splits)
 
     for index, past in enumerate(pasts):
@@ -123,7 +123,7 @@ def _earlier_splits(hashed: Sequence[str], pasts: Sequence[Past], graph: Graph) 
         if learnt_splits:
             splits[index] = "validation" if learnt_splits == {"validation"} else "train"
         elif past.near_learnt:
-            splits[index] = _not_test(hashed[index])
+            splits[index] = not_test(hashed[index])
         elif past.split or past.near_tested:
             splits[index] = "test"
 
@@ -154,7 +154,7 @@ def _groups(indexes: Sequence[int], graph: Graph, passage_count: int) -> list[li
     return groups
 
 
-def _not_test(split: str) -> str:
+def not_test(split: str) -> str:
     return "train" if split == "test" else split
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,15 +11,18 @@ import polars as pl
 
 from spanflow.qa_model.data import SPLITS_FILE
 from spanflow.qa_model.data.check import CheckResult, Issue, check
+from spanflow.qa_model.data.feedback import is_feedback
 from spanflow.qa_model.data.fingerprints import stable_hash
 from spanflow.qa_model.data.formats import Files, columns_of
 from spanflow.qa_model.data.passages import HashedPassage
 from spanflow.qa_model.data.questions import QuestionSet, gc_paused
-from spanflow.qa_model.data.split import LEAK_REASON, require_usable, split_questions
+from spanflow.qa_model.data.split import BIASED_REASON, LEAK_REASON, OVERRULED_REASON, require_usable, split_questions
 from spanflow.qa_model.data.split_record import SPLITS, SplitRecord
 
 if TYPE_CHECKING:
     from spanflow.qa_model.settings import IngestSettings
+
+log = logging.getLogger(__name__)
 
 
 @gc_paused()
@@ -49,14 +53,23 @@ def ingest(
     rejected = list(checked.rejected)
     leaked = [checked.issue(row, LEAK_REASON) for row in splits.leaked]
     left_out = [checked.issue(row, reason) for row, reason in splits.left_out.items()]
+    overruled = [checked.issue(row, OVERRULED_REASON) for row in splits.overruled]
     if test:
         question_sets["test"] = test.kept
         repaired += len(test.repaired)
         rejected += test.rejected
+    if any(map(is_feedback, question_sets["test"].questions)):
+        log.warning(
+            "ingest: the test set has feedback, which callers chose by what the served model said, so the scores and "
+            "the gate are biased. Add labels that were drawn at random, as some of those from `spanflow suggest` are."
+        )
 
     own_questions = {(question.text, question.context) for question in question_sets["train"].questions}
+    biased = sum(issue.reason == BIASED_REASON for issue in left_out)
     rare_counts = {
-        "removed_as_overlaps": len(left_out),
+        "removed_as_overlaps": len(left_out) - biased,
+        "kept_out_of_test": biased,
+        "corrected_by_feedback": len(overruled),
         "in_several_parts": checked.counts()["in_several_parts"],
         "parts_or_alternatives": len(checked.could_be_parts),
     }
@@ -78,7 +91,8 @@ def ingest(
     np.save(out / "seen.npy", record.learnt)
     learnt.followed_by(record).save(out / SPLITS_FILE)
     schema = dict.fromkeys(Issue._fields, pl.String)
-    pl.DataFrame([*rejected, *leaked, *left_out], schema, orient="row").write_parquet(out / "rejected.parquet")
+    issues = [*rejected, *leaked, *left_out, *overruled]
+    pl.DataFrame(issues, schema, orient="row").write_parquet(out / "rejected.parquet")
     return {
         **{f"{split}_questions": len(questions) for split, questions in question_sets.items()},
         **{f"{split}_passages": len(set(questions.contexts)) for split, questions in question_sets.items()},

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from spanflow.qa_model.data.assignment import MIN_PASSAGES, Graph, assign_splits, hashed_splits
+from spanflow.qa_model.data.assignment import MIN_PASSAGES, Graph, assign_splits, hashed_splits, not_test
 from spanflow.qa_model.data.check import CheckResult
+from spanflow.qa_model.data.feedback import is_feedback, overruled_rows
 from spanflow.qa_model.data.fingerprints import overlapping
 from spanflow.qa_model.data.formats.review import UNSURE, chosen_as
 from spanflow.qa_model.data.overlaps import overlap_graph
@@ -21,9 +22,10 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 LEAK_REASON = "its passage, or a near copy, is in the test set"
+BIASED_REASON = "it is feedback or was chosen for being hard, so it is no fair test, and its passage is in the test set"
+OVERRULED_REASON = "feedback has corrected its answer"
 _VALIDATION_LEAK_REASON = "its passage shares text with one in the validation set"
 _EARLIER_TEST_REASON = "its passage is in the test set of an earlier version"
-_UNSURE_REASON = "it was chosen for being hard, so it may not be tested on, and its passage is in the test set"
 # If more of the training passages look like copies of the validation ones, they only have a template in common.
 _MAX_COPY_SHARE = 0.25
 
@@ -33,6 +35,7 @@ class Splits(NamedTuple):
 
     rows: dict[str, list[int]]  # for each of SPLITS
     leaked: list[int]  # in no split, because the passage overlaps a test or held-out passage
+    overruled: list[int]  # in no split, because a correction is learnt in its place
     left_out: dict[int, str]  # the other rows that are in no split, each with the reason
     passages: dict[str, HashedPassage]  # by their text
 
@@ -49,34 +52,46 @@ def split_questions(
 
     With `has_test_set`, the test set comes from elsewhere, and what would be the test split goes to train. A passage
     that is in the `earlier` record keeps its split, unless the splits must be `complete` and one would be empty.
+    Feedback is tested on only if nothing else can be.
     """
     passages, index_of = hash_passages(checked.kept.distinct_passages())
     outside, _ = hash_passages(held_out)
     everything = [*passages, *outside]
     graph = overlap_graph([passage.words for passage in everything])
     held_out_splits = ("validation",) if has_test_set else ("test", "validation")
+    questions = checked.kept.questions
+    feedback = {row for row, question in enumerate(questions) if is_feedback(question)}
+    overruled = overruled_rows(questions, index_of)
 
-    def split_with(pasts: Sequence[Past]) -> Splits:
+    def split_with(pasts: Sequence[Past], untested: Collection[int] = feedback) -> Splits:
         hashed = hashed_splits(checked, passages, index_of, pasts, settings)
         if has_test_set:
-            hashed = ["train" if split == "test" else split for split in hashed]
+            hashed = list(map(not_test, hashed))
+        elif untested and settings.split_by != "document":
+            testable = {index_of[each.context] for row, each in enumerate(questions) if row not in untested}
+            hashed = [split if index in testable else not_test(split) for index, split in enumerate(hashed)]
         required = held_out_splits if complete and settings.split_by != "document" else ()
         splits = assign_splits(passages, hashed, pasts, graph, required)
         reasons = _reasons_to_leave_out(everything, [*splits, *["test"] * len(outside)], graph)
         if has_test_set:
             reasons |= {index: _EARLIER_TEST_REASON for index, split in enumerate(splits) if split == "test"}
 
-        result = Splits({split: [] for split in SPLITS}, [], {}, {text: passages[at] for text, at in index_of.items()})
-        for row, question in enumerate(checked.kept.questions):
+        by_text = {text: passages[index] for text, index in index_of.items()}
+        result = Splits({split: [] for split in SPLITS}, leaked=[], overruled=[], left_out={}, passages=by_text)
+        for row, question in enumerate(questions):
             index = index_of[question.context]
-            if index not in reasons and splits[index] == "test" and chosen_as(question.extras) == UNSURE:
-                result.left_out[row] = _UNSURE_REASON
-            elif index not in reasons:
-                result.rows[splits[index]].append(row)
-            elif reasons[index] == LEAK_REASON:
+            if reasons.get(index) == LEAK_REASON:
                 result.leaked.append(row)
-            else:
+            elif index in reasons:
                 result.left_out[row] = reasons[index]
+            elif splits[index] == "test" and (row in untested or chosen_as(question.extras) == UNSURE):
+                result.left_out[row] = BIASED_REASON
+            elif splits[index] != "test" and row in overruled:
+                result.overruled.append(row)
+            else:
+                result.rows[splits[index]].append(row)
+        if untested and complete and not has_test_set and not result.rows["test"]:
+            return split_with(pasts, untested=())
         return result
 
     if not earlier:

@@ -100,7 +100,7 @@ class App:
             except OSError as error:
                 log.warning("Feedback cannot be kept: %s", error)
                 raise Refusal(507, f"The feedback was not kept: {error.strerror}.") from None
-            self.metrics.feedback.labels("confirmed" if feedback.correct else "corrected").inc()
+            self.metrics.feedback.labels(feedback.verdict).inc()
             return JSONResponse({"labels": labels})
 
         return await self.admission.run(request, keep)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 from pydantic import BaseModel, ConfigDict, NonNegativeInt, ValidationError, model_validator
 
 from spanflow.qa_model.data.check import check
+from spanflow.qa_model.data.feedback import CONFIRMED, CORRECTED, VERDICT
 from spanflow.qa_model.data.questions import Question
 from spanflow.qa_model.errors import SpanflowError
 from spanflow.tasks.serving.label_store import LabelStore
@@ -41,6 +42,10 @@ class Feedback(BaseModel):
             field = f"{first['loc'][0]!r}: " if first["loc"] else ""
             cause = first["msg"].removeprefix("Value error, ")
             raise SpanflowError(f"The feedback cannot be read: {field}{cause}.") from None
+
+    @property
+    def verdict(self) -> str:
+        return CONFIRMED if self.correct else CORRECTED
 
     @property
     def spans(self) -> Spans:
@@ -84,7 +89,7 @@ def take_feedback(feedback: Feedback, requests: RequestLog, labels: LabelStore) 
 
     checked = _checked(question, candidates, _served_spans(entry) if feedback.correct else feedback.spans)
     answered = [(passage, label) for passage, label in checked if label.answers]
-    about = {"request_id": feedback.request_id, "labelled_at": timestamp()}
+    about = {VERDICT: feedback.verdict, "request_id": feedback.request_id, "labelled_at": timestamp()}
     records = []
     for passage, label in answered[:1] or checked:
         source = {"document_id": passage.file} if passage.file else {}
@@ -133,14 +138,17 @@ def _spans_of(label: Question) -> Spans:
 
 
 def _as_record(question: str, context: str, spans: Spans) -> dict[str, Any]:
-    """A label as a file has it. A list under "answers" would be alternatives, so parts are written as spans."""
+    """A label as a file has it. A list under "answers" would be alternatives, so parts are written as spans.
+
+    They have no tag, since it might not be the one that marks answers in the team's own files.
+    """
     record: dict[str, Any] = {"question": question, "context": context}
     if len(spans) < 2:
         return record | {"answers": [{"text": text, "answer_start": start} for text, start in spans]}
-    parts = []
+    parts: list[dict[str, Any]] = []
     for text, start in spans:
         end = None if start is None else start + len(text)
-        parts.append({"text": text, "start": start, "end": end, "label": "Answer"})
+        parts.append({"text": text, "start": start, "end": end, "labels": []})
     return record | {"spans": parts}
 
 

@@ -36,6 +36,8 @@ class Query(NamedTuple):
             question = ""
 
         passages = record.get("contexts")
+        if isinstance(passages, str) and record.get("context") is None:
+            return cls(question, problem="its contexts is not a list (send one passage as its context)")
         if not isinstance(passages, list | np.ndarray) or not len(passages):
             passages = record.get("context")
         if passages is None:

@@ -9,6 +9,7 @@ import pytest
 
 from spanflow.data.sources import local_copies
 from spanflow.qa_model.data.check import check
+from spanflow.qa_model.data.feedback import VERDICT
 from spanflow.tasks.serving import request_log
 from tests.support.serving import ASKED, MODEL, running
 
@@ -67,6 +68,15 @@ def test_later_feedback_on_a_question_replaces_earlier_feedback(client, log):
     assert labels(log) == [(ASKED["context"], [["ball", "fist"]], 0)]
     client.tell(request_id=response["request_id"], answer="")
     assert labels(log) == [(ASKED["context"], [], None)]
+
+
+def test_feedback_is_marked_and_can_be_read_with_a_teams_own_tags(client, log):
+    client.tell(request_id=asked(client, ASKED), correct=True)
+    client.tell(question="Which two?", context=ASKED["context"], answer=["ball", "fist"])
+    (log / "feedback" / "own.jsonl").write_text(json.dumps(ASKED | {"label": [[0, 4, "Svar"]]}))
+    with local_copies([str(log / "feedback")]) as files:
+        kept = check(files).kept.questions
+    assert sorted(question.extras.get(VERDICT, "") for question in kept) == ["", "confirmed", "corrected"]
 
 
 def test_feedback_on_several_passages_labels_the_one_that_holds_the_answer(client, log):
@@ -161,6 +171,7 @@ def test_a_question_with_no_context_is_answered_from_the_documents_and_can_be_co
         response = client.ask({"question": "Kettle?"}, ASKED, ASKED | {"context": ""}).json()
         found, given, empty = response["predictions"]
         assert (found["file"], text[found["start"] : found["end"]]) == ("kitchen.txt", found["answer"])
+        assert "not a list" in client.ask({"question": "Kettle?", "contexts": "The kettle is red."}).text
         assert given == client.ask(ASKED).json()["predictions"][0] and empty["error"]
 
         [confirmed] = client.tell(request_id=response["request_id"], row=0, correct=True).json()["labels"]
