@@ -38,7 +38,7 @@ class Settled(NamedTuple):
     """A question with its accepted answers, or with the reason that it has none to go by."""
 
     file: str
-    row: Row  # the first of its rows
+    row: Row  # the first of its rows that has an annotation, if any has
     labels: Sequence[Label] = ()  # empty if it is unanswerable
     problem: str | None = None
     is_skipped: bool = False  # by every annotator, so leaving it out is what they meant
@@ -85,6 +85,8 @@ def _grouped(rows: list[tuple[str, Row]], join_without_id: bool = True) -> Itera
 
 
 def _settle_question(group: list[tuple[str, Row]], answer_tags: Collection[str] | None, columns: Columns) -> Settled:
+    if len(group) > 1:  # a reviewed row says how its question was chosen, and the logged request does not
+        group = sorted(group, key=lambda entry: not entry[1].annotations)
     file, first_row = group[0]
     if len(group) == 1 and len(first_row.annotations) == 1 and answer_tags is None:  # by far the commonest case
         only = first_row.annotations[0]

@@ -70,6 +70,12 @@ def test_an_unclear_review_is_rejected_with_its_reason(tmp_path, cells, reason):
     assert reason in issue.reason
 
 
+def test_a_review_keeps_how_it_was_chosen_when_its_unlabelled_question_is_read_first(tmp_path):
+    rows = [["id", "question", "context", "answer", "chosen_as"], ["q1", "What?", PASSAGE, "", ""]]
+    result = check_content(tmp_path / "both.csv", csv_text([*rows, ["q1", "What?", PASSAGE, "Oats", "unsure"]]))
+    assert [chosen_as(question.extras) for question in result.kept.questions] == ["unsure"]
+
+
 def test_label_studios_own_export_of_reviewed_suggestions():
     """Exported by Label Studio 1.23.2, after a review in a browser. The passages and the labels are model-written."""
     path = Path(__file__).with_name("inputs") / "ls-reviewed-suggestions.json"
