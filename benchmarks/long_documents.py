@@ -20,7 +20,8 @@ from spanflow.tasks.registry.model_ref import ModelRef
 def read(model: str, read_all: bool) -> Metrics:
     reference = ModelRef.resolve(model, read_all=read_all)
     assert reference.version, "MODEL must be a registered version, which has a test set."
-    test = reference.version.test_set().questions()
+    with reference.version.test_set() as test_set:
+        test = test_set.questions()
     reader = reference.reader()
 
     started = time.process_time()

@@ -10,6 +10,8 @@ from spanflow.qa_model.reader_config import UNCALIBRATED, Calibration
 # How hard a fit is pulled towards the start's slope and intercept, which matters only with few questions.
 _PENALTY = np.diag([3.0, 1.0])
 _MIN_SLOPE = 0.25  # keeps the order of answers, and keeps their scores far enough apart to choose between
+# Raw scores are too near 0 and 1: fine-tuned readers needed slopes of 0.25 to 0.75 on each of five kinds of data.
+_USUAL: Calibration = (0.5, 0.0)
 _FOLDS = 5
 _MAX_FIT_STEPS = 500
 _FIT_TOLERANCE = 1e-4
@@ -30,23 +32,28 @@ def fit_calibration(raw_scores: np.ndarray, outcomes: np.ndarray, start: Calibra
     """Return a calibration that leans on `start`, or `start` itself unless the new one helps.
 
     To help, it must lower the calibration error, and also the squared error on questions that it was not fitted to.
+    A reader that has no calibration yet falls back on the usual one, if that helps.
     """
     if len(outcomes) < _FOLDS:
         return start
+
+    def helps(new: Calibration, held_out_scores: np.ndarray, old: Calibration) -> bool:
+        old_scores = _calibrate(raw_scores, old)
+        if np.square(held_out_scores - outcomes).sum() >= np.square(old_scores - outcomes).sum():
+            return False
+        return calibration_error(_calibrate(raw_scores, new), outcomes) < calibration_error(old_scores, outcomes)
+
     fold_of = np.arange(len(outcomes)) % _FOLDS
     held_out_scores = np.empty(len(outcomes))
     for fold in range(_FOLDS):
         held_out = fold_of == fold
         calibration = _logistic_regression(raw_scores[~held_out], outcomes[~held_out], start)
         held_out_scores[held_out] = _calibrate(raw_scores[held_out], calibration)
-
     fitted = _logistic_regression(raw_scores, outcomes, start)
-    start_scores = _calibrate(raw_scores, start)
-    if np.square(held_out_scores - outcomes).sum() >= np.square(start_scores - outcomes).sum():
-        return start
-    if calibration_error(_calibrate(raw_scores, fitted), outcomes) >= calibration_error(start_scores, outcomes):
-        return start
-    return fitted
+
+    has_none = start == UNCALIBRATED
+    fallback = _USUAL if has_none and helps(_USUAL, _calibrate(raw_scores, _USUAL), old=start) else start
+    return fitted if helps(fitted, held_out_scores, old=fallback) else fallback
 
 
 def calibration_error(scores: np.ndarray, outcomes: np.ndarray) -> float:
