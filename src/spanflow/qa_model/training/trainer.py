@@ -147,7 +147,7 @@ class Trainer:
         )
         self.window_tokens = windows.tokens()
         passage_tokens = [len(context) / _CHARACTERS_PER_TOKEN for context in validation.contexts]
-        self.validation_tokens = np.minimum(passage_tokens, reader_config.read_tokens or math.inf).sum()
+        self.validation_tokens = sum(min(tokens, reader_config.read_tokens or math.inf) for tokens in passage_tokens)
         self.schedule = Schedule(
             settings,
             epoch_tokens=int(self.window_tokens.sum()),

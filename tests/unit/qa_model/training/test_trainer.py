@@ -57,6 +57,18 @@ def test_a_job_in_the_background_goes_on_through_ctrl_c(job, tmp_path):
         assert run_job(job, tmp_path / "out", ctrl_c_at_step_7, max_steps=10).steps == 10
 
 
+def test_a_run_that_dies_after_an_epoch_resumes_from_that_epoch(job, tmp_path):
+    def die(state):
+        if state.epoch == 1:
+            raise MemoryError
+
+    with pytest.raises(MemoryError):
+        run_job(job, tmp_path / "out", die)
+    epochs = []
+    run_job(job, tmp_path / "out", lambda state: epochs.append(state.epoch))
+    assert epochs[0] == 1
+
+
 @pytest.mark.parametrize("preset", ["affinity", "tiny"])
 def test_ctrl_c_saves_a_checkpoint_and_resuming_ends_with_the_same_weights(tmp_path, preset, request):
     train = partial(run_job, request.getfixturevalue(f"{preset}_job"), max_steps=12)
