@@ -46,7 +46,7 @@ def ask(
     name: Name = DEFAULT_NAME,
     as_json: Json = False,
 ) -> None:
-    """Answer one question from passages or from a collection of documents.
+    """Answer one question from passages or from documents.
 
     An answer is a span of a passage. Its score, from 0 to 1, estimates its F1 against the right answer.
     """
@@ -190,7 +190,7 @@ def extract(
     name: Name = DEFAULT_NAME,
     as_json: Json = False,
 ) -> None:
-    """Make a table with a row for each document and a column for each question.
+    """Make a table with a row of answers for each document.
 
     A cell is blank if the document does not answer its question. Run again, it reads only what is new.
     """

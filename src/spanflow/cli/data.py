@@ -12,7 +12,7 @@ from spanflow.cli.output import Result
 # The lists in the result of `check`, in the order that they are shown.
 _ISSUE_TITLES = {
     "rejections": "Rejected questions, which cannot be used",
-    "skips": "Questions that their annotators skipped or rejected",
+    "skips": "Questions that are unreviewed, or that their annotators skipped or rejected",
     "contradictions": "Repeated questions whose answers disagree",
     "overlaps": "Questions whose passage is also in the test or validation set",
     "duplicates": "Repeated questions whose answers agree",

@@ -46,7 +46,9 @@ def suggest(
     overrides: ColumnOverrides = None,
     as_json: Json = False,
 ) -> None:
-    """Choose the questions to label next, and write them with the model's answers for a person to review.
+    """Choose the questions to label next.
+
+    They are written with the model's answers, for a person to review.
 
     Most are ones that the model is less sure of. A share is drawn at random, and only that share is ever tested on.
     Questions that the model was trained or tested on are left out, as are those with a label or feedback in --data.

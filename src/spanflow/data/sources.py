@@ -5,6 +5,7 @@ set on the Hugging Face hub, or `env:VARIABLE` for any of those kept in an envir
 """
 
 import glob
+import logging
 import os
 import shutil
 import tempfile
@@ -25,6 +26,7 @@ from spanflow.qa_model.errors import SpanflowError
 from spanflow.qa_model.files import file_digest
 from spanflow.workspace import Workspace
 
+log = logging.getLogger(__name__)
 _HTTP_SCHEMES = ("http://", "https://")
 _DOWNLOAD_ATTEMPTS = 3
 _SETTLED_SECONDS = 2  # the coarsest clock of any file system
@@ -242,6 +244,8 @@ def _local_files(source: str, kind: FileKind) -> list[SourceFile]:
     by_real_path: dict[Path, SourceFile] = {}
     for name in sorted(names, key=lambda name: (name.count("/"), name)):  # a file that links also lead to counts once
         file = root / name
+        if not os.access(file, os.R_OK) and file.is_dir():
+            log.warning("There is no permission to list %s, so its files are left out.", file)
         if not (kind.has(name) and file.is_file()):
             continue
         real_path = file.resolve()
