@@ -7,6 +7,7 @@ from prefect import flow
 from spanflow import DEFAULT_NAME
 from spanflow.flows.config import Sources, as_list
 from spanflow.flows.context import flow_context
+from spanflow.flows.summary import publish_bad_rows
 from spanflow.qa_model.overrides import Overrides, column_overrides
 from spanflow.tasks.registry.model_ref import ModelRef
 from spanflow.tasks.stage import publish_artifact
@@ -49,6 +50,5 @@ def suggest(
         )
     counts = {key: summary[key] for key in ("model", "out", "total", "suggested", "for_testing", "failed")}
     publish_artifact("suggestions", "What was chosen, and what was left out", [counts | summary["left_out"]])
-    if summary["errors"]:
-        publish_artifact("bad-rows", "The rows that could not be answered", summary["errors"])
+    publish_bad_rows(summary)
     return summary

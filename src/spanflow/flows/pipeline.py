@@ -9,7 +9,7 @@ from prefect.states import Cancelled, State
 from spanflow import DEFAULT_NAME, EXTRACT_MIN_SCORE
 from spanflow.flows.config import Config, RunConfig, Sources, as_list, merge_config
 from spanflow.flows.context import announce_failure, flow_context, is_being_cancelled
-from spanflow.flows.summary import run_summary, stage_states
+from spanflow.flows.summary import publish_bad_rows, run_summary, stage_states
 from spanflow.qa_model.overrides import Overrides, column_overrides
 from spanflow.tasks.download import download
 from spanflow.tasks.evaluate import evaluate
@@ -180,8 +180,7 @@ def predict(
         )
     counts = {key: value for key, value in summary.items() if key not in ("errors", "unreadable")}
     publish_artifact("predictions", "What was answered", [counts])
-    if summary["errors"]:
-        publish_artifact("bad-rows", "The rows that could not be answered", summary["errors"])
+    publish_bad_rows(summary)
     _publish_unreadable(summary)
     return summary
 

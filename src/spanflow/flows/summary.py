@@ -54,6 +54,12 @@ def stage_states(**results: StageResult) -> dict[str, str]:
     return {stage: "cached" if result.cached else "ran" for stage, result in results.items()}
 
 
+def publish_bad_rows(summary: dict[str, Any]) -> None:
+    """Show in Prefect the rows that a command could not answer, if there were any."""
+    if summary["errors"]:
+        publish_artifact("bad-rows", "The rows that could not be answered", summary["errors"])
+
+
 def _show_in_prefect(version: str, evaluation: NewModelEvaluation, decision: Decision, notes: list[str]) -> None:
     """Say in the run's name, and in an artifact, what became of the version and why."""
     outcome = "unchanged" if decision.cached else "promoted" if decision.promoted else "held"
